@@ -185,7 +185,9 @@ FLOORS: dict[str, list[Floor]] = {
     ],
     "koloskova/strongly-convex": [*strongly_convex("K*R"), OBLIQUE_KINK, pair("1", "1", "H", "phi_star")],
     "koloskova/strongly-convex-weighted": [*strongly_convex("K*R", "mu"), STEEP_KINK, pair("mu", "H", "H", "zeta_g/H")],
-    "li/strongly-convex": [replace(each, where={"G": "sigma + H*B"}) for each in strongly_convex("K*R", "mu")],
+    "li/strongly-convex": [
+        replace(each, where={"sigma_rms": "sigma", "G": "sigma + H*B"}) for each in strongly_convex("K*R", "mu")
+    ],
     "local-sgd/quadratic-dist": [*strongly_convex("K*R"), pair("1", "1", "tau", "Min(phi_star, zeta_star)")],
     "local-sgd/quadratic-explicit": [
         one_quadratic("last", "K*R", "M", "mu"),

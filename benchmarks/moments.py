@@ -10,7 +10,8 @@ from threadpoolctl import threadpool_limits
 import ratecheck
 from ratecheck.engines import tuning
 from ratecheck.search.landscape import Landscape
-from ratecheck.settings.local.families.lines import Lines
+from ratecheck.settings.local.composing.exact import SideBySide
+from ratecheck.settings.local.composing.menu import of_lines
 
 STEPS = np.geomspace(1e-6, 0.3, 200)
 POINTS = 200
@@ -37,7 +38,7 @@ def sampled(M: int, R: int) -> Callable[[], object]:
 def searched(R: int) -> Callable[[], object]:
     """One generation of the search for Li et al.'s theorem, with every point at K = 10 and this R."""
     claim = ratecheck.load_claim("li/strongly-convex")
-    landscape = Landscape(claim, Lines(claim.question))
+    landscape = Landscape(claim, SideBySide(claim.question, of_lines(claim.question, listed=2)))
     random = np.random.default_rng(0)
     values = {each.name: np.exp(random.normal(size=POINTS)) for each in landscape.coordinates}
     values |= {"K": np.full(POINTS, 10.0), "R": np.full(POINTS, float(R))}

@@ -66,6 +66,16 @@ def finite_or_zero(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0.0)
 
 
+def crossing(function: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Where a function rises through 0 between `low` and `high`, entry by entry."""
+    for _ in range(64):
+        middle = (low + high) / 2
+        above = function(middle) > 0
+        low = np.where(above, low, middle)
+        high = np.where(above, middle, high)
+    return np.asarray((low + high) / 2)
+
+
 def rational(number: float) -> fmpq:
     """The exact value of a float or an integer."""
     return fmpq(*(number if isinstance(number, int) else float(number)).as_integer_ratio())

@@ -50,7 +50,8 @@ def _unbroken(landscapes: list[Landscape], hunts: list[Hunt], worst: list[Found]
         if reason := _doubt(hunt):
             return Decision("inconclusive", reason, excess, plots=[figure_data.ray_plot(hunt)])
     # Estimates alone do not clear a claim for which there are exact families.
-    exact = [hunt for hunt in hunts if not hunt.landscape.family.approximate] or hunts
+    telling = [hunt for hunt in hunts if not hunt.landscape.family.understates]
+    exact = [hunt for hunt in telling if not hunt.landscape.family.approximate] or telling
     if excess > -math.inf and not any(hunt.growth and hunt.growth.last > -math.inf for hunt in exact):
         return Decision("inconclusive", "No ray meets the side conditions, so growth could not be tested.", excess)
     if excess == math.inf:

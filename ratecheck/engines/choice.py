@@ -3,13 +3,14 @@
 from ratecheck.engines.affine.engine import Squaring
 from ratecheck.engines.base import Engine
 from ratecheck.engines.closed_form.engine import ClosedForm
+from ratecheck.engines.in_turn.engine import InTurn
 from ratecheck.engines.moments.engine import Moments
 from ratecheck.engines.run import Run
 from ratecheck.engines.sampling.sampler import Sampler
 from ratecheck.errors import InputError
 from ratecheck.problems.clients import Clients
 
-_BY_NAME: dict[str, tuple[type[Engine], ...]] = {"exact": (ClosedForm, Squaring, Moments), "sample": (Sampler,)}
+_BY_NAME: dict[str, tuple[type[Engine], ...]] = {"exact": (InTurn, ClosedForm, Squaring, Moments), "sample": (Sampler,)}
 """From the most special, which is the cheapest, to the most general."""
 
 

@@ -207,6 +207,11 @@ class Run:
         return replace(self, mu=Fraction(self.mu), own=own, sampled=sampled)
 
 
+def weight_of(measure: str, curvature: Any) -> Any:
+    """What turns a squared distance into the measure, along a line of this curvature."""
+    return {"dist2": 1.0, "gap": curvature / 2, "grad2": curvature**2}[measure]
+
+
 def check_drift(algorithm: type[Algorithm], output: str | None, sampled: bool, tuned: bool) -> None:
     """Raise InputError for a run that has no drift to measure."""
     if algorithm.in_turn or sampled:

@@ -1,4 +1,4 @@
-"""Many copies of a small quadratic side by side, so that d grows while the file and the Hessians stay small."""
+"""Many copies of a small instance side by side, so that d grows while the file and the Hessians stay small."""
 
 from __future__ import annotations
 
@@ -19,9 +19,10 @@ from ratecheck.problems.clients import Clients
 from ratecheck.problems.constants import CONSTANTS
 from ratecheck.problems.losses import Losses
 from ratecheck.problems.quadratic import Quadratic
+from ratecheck.problems.smooth import Smooth
 
 LARGEST_D = 2**16
-"""Every coordinate is stepped."""
+"""Where every coordinate is stepped."""
 _POWER_OF_THE_ROOT = {"1": 0, "F/X^2": 0, "F/X^3": 0, "X": 1, "F/X": 1, "F": 2}
 """By unit. Over n copies values add, lengths and gradients add in squares, and curvatures stay."""
 
@@ -39,23 +40,44 @@ class Repeated(Clients):
     kind = "repeated"
 
     def __init__(self, block: Instance, repeats: int) -> None:
-        if type(block) is not Quadratic:
-            raise InputError("block: is not of the kind `quadratic`, and no other can be repeated. Give a quadratic.")
-        self.block = block
+        if not isinstance(block, Quadratic | Smooth):
+            raise InputError("block: is not of the kind `quadratic` or `smooth`, or like them. Give one of those.")
+        self.block: Clients = block
         self.repeats = count("repeats", repeats)
         self.d = block.d * self.repeats
-        if self.d > LARGEST_D:
-            raise InputError(f"repeats: {self.repeats:.3g} copies pass the limit of {LARGEST_D} dimensions. Use fewer.")
         self.listed = block.listed
-        self.copies = block.copies
         self.M = block.M
         self.hessians = block.hessians
-        self.optima = np.tile(block.optima, self.repeats)
-        self.x0 = np.tile(block.x0, self.repeats)
         self.sigma = block.sigma * math.sqrt(self.repeats)
         self.nu = block.nu
         self.beta = block.beta
-        self.noise_shares = np.full(self.d, 1 / self.d)
+
+    def evenly(self) -> Self:
+        """Raises InputError unless its coordinates can be laid out. A claim on a linear method never needs them."""
+        if type(self.block) is not Quadratic:
+            raise InputError("block: only the kind `quadratic` can be run in many copies. Run the block alone.")
+        if self.d > LARGEST_D:
+            raise InputError(f"repeats: {self.repeats:.3g} copies pass the limit of {LARGEST_D} dimensions. Use fewer.")
+        return self
+
+    @property
+    def copies(self) -> int:  # type: ignore[override]
+        return self.evenly().block.copies
+
+    @cached_property
+    def optima(self) -> Array:  # type: ignore[override]
+        return np.tile(self.evenly().block.optima, self.repeats)
+
+    @cached_property
+    def x0(self) -> Array:  # type: ignore[override]
+        return np.tile(self.evenly().block.x0, self.repeats)
+
+    @cached_property
+    def noise_shares(self) -> Array:  # type: ignore[override]
+        return np.full(self.evenly().d, 1 / self.d)
+
+    def estimates(self) -> dict[str, str]:
+        return self.block.estimates()
 
     @property
     def H(self) -> float:
@@ -67,7 +89,7 @@ class Repeated(Clients):
 
     @cached_property
     def losses(self) -> Losses:
-        return self.block.losses.repeated(self.repeats)
+        return self.evenly().block.losses.repeated(self.repeats)
 
     def gradients(self, x: Any) -> Array:
         return self.losses.gradients(self._point("x", x)[None, None, None])[:, 0, 0]

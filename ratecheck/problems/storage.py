@@ -61,6 +61,7 @@ class _SmoothFile(_QuadraticFile):
 class _VectorsFile(InstanceFile):
     vectors: Any
     f: Any
+    counts: Any = None
 
 
 _KINDS: Kinds = {

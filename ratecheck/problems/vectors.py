@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from flint import arb
 
 from ratecheck.errors import InputError
@@ -18,11 +19,17 @@ def minority(f: Any, n: int) -> int:
 
 
 class Vectors(Instance):
-    """n vectors, of which the last f are Byzantine."""
+    """n vectors, of which the last f are Byzantine. With `counts`, each row stands for so many equal ones."""
 
-    def __init__(self, vectors: Any, f: int) -> None:
+    def __init__(self, vectors: Any, f: int, counts: Any = None) -> None:
         self.vectors = numbers("vectors", vectors, (None, None), "n vectors of one length")
         self.n, self.d = self.vectors.shape
+        self.counts = None
+        if counts is not None:
+            if not isinstance(counts, list | tuple | np.ndarray) or len(counts) != self.n:
+                raise InputError("counts: needs a number for each vector. Give a list as long as `vectors`.")
+            self.counts = [count(f"counts[{index}]", each) for index, each in enumerate(counts)]
+            self.n = sum(self.counts)
         self.f = minority(f, self.n)
 
     def constants(self) -> dict[str, float]:
@@ -32,7 +39,8 @@ class Vectors(Instance):
         return {name: arb(value) for name, value in self.constants().items()}
 
     def to_table(self) -> dict[str, Any]:
-        return {"format": FORMAT, "kind": "vectors", "vectors": self.vectors.tolist(), "f": self.f}
+        counts = {"counts": self.counts} if self.counts else {}
+        return {"format": FORMAT, "kind": "vectors", "vectors": self.vectors.tolist(), **counts, "f": self.f}
 
     def rounded(self, digits: int) -> "Vectors":
-        return Vectors(significant(self.vectors, digits), self.f)
+        return Vectors(significant(self.vectors, digits), self.f, self.counts)

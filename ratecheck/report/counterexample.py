@@ -42,7 +42,11 @@ _KINDS = {
     "The first is personalised, and f Byzantine clients join them.",
     "two-worlds": "F(x) is mu x^2/2 plus or minus the slope times x, on [-D, D], with normal noise of deviation V. The "
     "error is the larger of the two expected gaps.",
-    "vectors": "These are the inputs of the rule. The last f are Byzantine.",
+    "flat-and-steep": "F(x, y) is mu (x - a)^2/2 + H (y - b)^2/2, with a = 0.8 D or -0.8 D and b = 0.4 D, from the "
+    "start 0. Noise, if there is any, is a biased coin of size at most V along x. The error shown is a floor that "
+    "holds at every step: the true error is at least that, for one of the two signs.",
+    "vectors": "These are the inputs of the rule, each as often as its count if there are counts. The last f are "
+    "Byzantine.",
     "tasks": "Minimise the sum of all losses plus half the sum over t and u of (C^(-1))_(t, u) <w_t, w_u>. Each task "
     "has one sample in each row of its features.",
 }

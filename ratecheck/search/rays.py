@@ -65,8 +65,10 @@ class Ray:
         points = self.landscape.scaled(self.direction[None], sizes[:, None])
         return self.landscape.sample(points, effort, margins=True)
 
-    def growth(self, bound: sympy.Expr) -> Growth:
-        point = self.landscape.scaled(self.direction[None], reach_of(self.landscape))
+    def growth(self, bound: sympy.Expr, end: float | None = None) -> Growth:
+        """A short ray may be measured to another `end` than its family's."""
+        size = reach_of(self.landscape) if end is None else end / _SHORT_MULTIPLES[-1]
+        point = self.landscape.scaled(self.direction[None], size)
         return growths(self.landscape, point, bound)[0]
 
 

@@ -4,6 +4,7 @@ Evolution maximises error/bound over a box of one large size. The ray from t = 1
 then measured. Those that grow are simplified and handed to `following`, which tries to make a witness of them.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -60,6 +61,7 @@ _MOST_FOLLOWED = 2
 """Of the suspect rays at each look. The islands often share theirs, and following one takes up to seconds."""
 _PLATEAU = (-2.0, 6.0)
 """The log ratios that hidden constants and logarithms give a tight bound."""
+_FURTHEST_STEPPED = math.log(1e6)
 
 
 @dataclass(eq=False)
@@ -147,6 +149,31 @@ def _borrow_a_ray(result: Hunt, random: np.random.Generator) -> None:
             result.ray = ray
             result.growth = other.growth
             result.witness = witness
+        else:
+            _follow_in_longer_runs(result, ray, shrink=True)
+
+
+def _follow_in_longer_runs(result: Hunt, ray: Ray, shrink: bool) -> bool:
+    """Records a witness on a short ray, if there is one as far out as its family can afford for a few runs."""
+    claim = ray.landscape.claim
+    further = ray.landscape.family.further()
+    if further is None:
+        return False
+    family, most_work = further
+    reach = rays.reach_of(ray.landscape)
+    logs = ray.at(np.array([0.0, reach]), tuning.ROUGH).logs
+    first, then = sum(logs[rule.parameter.name] for rule in claim.rules if rule.parameter.count) + np.zeros(2)
+    end = min(reach * (math.log(most_work) - first) / max(then - first, 1e-9), _FURTHEST_STEPPED)
+    if end < 2 * reach:
+        return False
+    longer = Ray(Landscape(claim, family), ray.direction)
+    growth = longer.growth(result.bound, end)
+    if growth.kind != "power" or not (witness := Following(longer, growth, shrink).witness()):
+        return False
+    result.ray = longer
+    result.growth = growth
+    result.witness = witness
+    return True
 
 
 def _with_plain_steps(claim: Claim) -> Claim:
@@ -266,6 +293,7 @@ def _followed(result: Hunt, point: Array, growth: Growth, reached: float, shrink
     clock.begins(f"following a ray in {result.landscape.family.description}")
     far = result.landscape.family.far
     found = rays.ray_through(result.landscape, point)
+    exact = far and not (result.landscape.family.stepped or result.landscape.claim.constants == "explicit")
     doubts = [] if growth.kind == "logarithmic" else [(point, growth)]
     for ray in _plainest_first(found, growth, result.bound, shrink):
         along = growth if ray is found else ray.growth(result.bound)
@@ -277,6 +305,10 @@ def _followed(result: Hunt, point: Array, growth: Growth, reached: float, shrink
             result.ray = ray
             result.growth = along
             result.witness = witness
+            if witness.ray or not exact:
+                return []
+            continue  # The plainer ray may have lost the slope that `verify` needs.
+        if ray is not found and _follow_in_longer_runs(result, ray, shrink):
             return []
         if following.levels_off():
             doubts = [doubt for doubt in doubts if ray is not found or doubt[0] is not point]
@@ -285,7 +317,7 @@ def _followed(result: Hunt, point: Array, growth: Growth, reached: float, shrink
         if far and not result.patient and along.kind == "power":
             result.given_up = True
             break
-    return doubts
+    return [] if result.witness else doubts
 
 
 def _passes(landscape: Landscape, point: Array, growth: Growth, reached: float) -> bool:

@@ -169,6 +169,8 @@ class Family(ABC):
     """Whether a ray can be followed far beyond `reach`, to tell a power from a logarithm."""
     approximate: ClassVar[bool] = False
     """Whether its errors are estimates that only guide the search."""
+    understates: ClassVar[bool] = False
+    """Whether its errors are proved floors, which can break a claim and say nothing for it."""
     fewest_generations: ClassVar[int] = 0
     """Of the search for the constant, whatever the `effort`. A thorough search, with more islands, takes half."""
 
@@ -206,6 +208,13 @@ class Family(ABC):
     def multiple(self, parameter: str) -> int:
         """The number that a count must be a multiple of."""
         return 1
+
+    def further(self) -> tuple[Family, float] | None:
+        """For short rays: the same family with longer runs, and the product of the counts that it can afford.
+
+        Those are too slow to search, but will do to follow one ray.
+        """
+        return None
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,11 @@ from ratecheck.engines.run import MEASURES, Run
 from ratecheck.engines.sampling.sampler import Sampler
 from ratecheck.engines.standstill import Standstill
 from ratecheck.problems.smooth import Smooth
+from ratecheck.problems.storage import instance_from_table
+from ratecheck.settings.local.composing import menu
+from ratecheck.settings.local.composing.recipe import Instances
 from ratecheck.settings.local.kinks import Kinks
+from tests.helpers import claim
 
 pytestmark = pytest.mark.slow  # The first test compiles the estimate.
 
@@ -72,6 +76,48 @@ def test_the_ball_holds_what_real_steps_give(method, noisy):
         assert least <= high * (1 + 1e-6) and low * (1 - 1e-6) <= most, run
         # SCAFFOLD's drift dies away at a rate that depends on the side, and then nothing is claimed.
         assert most < 4 * least or (method.__name__ == "Scaffold" and not noisy), run
+
+
+def oblique_kink(kappa, zeta=0.0, sigma=0.0, width=0.0, M=2):
+    """As the search builds it, but with a start so near that the error is nearly all at the kink."""
+    values = {"kappa": kappa, "flatness": 1, "slant": 1, "B": 1}
+    values |= {name: value for name, value in {"zeta": zeta, "sigma": sigma, "width": width}.items() if value}
+    question = claim(bound="Q^2 B^4/H^2" if width else "B^2").question
+    recipe = list(menu.kinks(question))[bool(sigma)]
+    built = Instances(question, recipe, {name: np.array([float(value)]) for name, value in values.items()})
+    table = built.instance(0, M).to_table()
+    assert table["hessians"][0][0][1]
+    return instance_from_table(table | {"x0": [0, 0, 1e-9, 0]})
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("noisy", [False, True])
+def test_the_ball_holds_what_real_steps_give_at_an_oblique_kink(method, noisy):
+    random = np.random.default_rng([len(method.__name__), noisy])
+    for _ in range(6 if noisy else 16):
+        K = int(np.exp(random.uniform(1, 3 if noisy else 5)))
+        R = int(np.exp(random.uniform(3, 6.5 if noisy else 9)))
+        kappa = random.choice([100, 1000])
+        eta = min(kappa * math.exp(random.uniform(-3, 2)) / (K * R), 2 / K)
+        width = noisy * random.choice([0, 1]) * eta * math.exp(random.uniform(-1, 3))
+        instance = oblique_kink(kappa, zeta=float(not noisy), sigma=float(noisy), width=width, M=32 if noisy else 2)
+        output = str(random.choice(["last", "average", "weighted", "mean-over-iterates"]))
+        run = Run.on(instance, method, K, R, output=output, own=OWN.get(method.__name__, {}))
+        (low,), (high,) = Sampler(instance, run, runs=128).estimate(np.array([eta])).interval(1e-3)
+        least, most = ends(instance, run, eta)
+        assert least <= high * (1 + 1e-6) and low * (1 - 1e-6) <= most, run
+        assert most < 6 * least or (method.__name__ == "Scaffold" and not noisy), run
+
+
+def test_the_fixed_point_of_an_oblique_pair_at_any_size():
+    """Over a round the kink pushes with the mean force f = (a/2) pull eta K/2. The inverse of the middle Hessian turns
+    that into the distance f/(2 a theta) along the partner, whose square is of the order of kappa f^2.
+    """
+    instance = oblique_kink(kappa=1e20, zeta=1.0)
+    (a, coupling), pull = instance.hessians[0, 0, :2], instance.gradients(np.zeros(4))[1, 0]
+    K, eta = 10**10, 1e-20
+    least, most = ends(instance, Run.on(instance, algorithm_named("local-sgd"), K, 10**40), eta)
+    assert least < (a * pull * eta * K / 4 / (2 * coupling)) ** 2 < most < 3 * least
 
 
 @pytest.mark.parametrize(("K", "steep"), [(1e6, 0.5), (1e20, 1e-12)])

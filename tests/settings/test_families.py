@@ -6,7 +6,7 @@ import pytest
 from ratecheck import Quadratic, load_claim, load_instance, simulate
 from ratecheck.engines import tuning
 from ratecheck.search.landscape import Landscape
-from ratecheck.settings.local.families import bent
+from ratecheck.settings.local.composing import stepped
 from ratecheck.settings.local.families.fixed_point import fixed_point
 from tests.helpers import CASES, ROOT, claim
 
@@ -48,7 +48,8 @@ LANDSCAPES = [
     "landscape", LANDSCAPES, ids=lambda each: f"{each.claim.question.algorithm} {each.family.description}"
 )
 def test_batches_match_their_instances(landscape, monkeypatch):
-    monkeypatch.setattr(bent, "RUNS", 4000)  # The search's few runs count for less than their mean.
+    monkeypatch.setattr(stepped.ByRealSteps, "runs", property(lambda family: 4000 if family.random else 1))
+    monkeypatch.setattr(stepped, "_MOST_WORK", 1e8)  # The search's few runs count for less than their mean.
     question, random = landscape.claim.question, np.random.default_rng(0)
     sample = landscape.sample(random.uniform(*landscape.box(1.5), size=(60, len(landscape.coordinates))))
     rows = np.flatnonzero((sample.violation == 0) & np.isfinite(sample.log_error))[:5]

@@ -5,7 +5,9 @@ linear, and each machine's y is Gaussian about plus or minus one mean. So E|y| i
 and the drift is the linear method's response to that tilt. By symmetry most of the next order vanishes.
 
 Two linear systems are followed over the rounds: the *mean* over the machines of x and the memories, and how far one
-machine's memories lie *apart* from that mean. This file reads them from the method's text. `responses` runs them.
+machine's memories lie *apart* from that mean. At an oblique kink the tilt is felt at another curvature than the one
+that spreads the machines, so the mean is followed once more, as the *response*. This file reads the systems from the
+method's text. `responses` runs them.
 """
 
 from collections.abc import Hashable, Sequence
@@ -87,36 +89,39 @@ def _systems(run: Run, text: tracing.Text, point: Coefficients, change: Coeffici
     return mean.reduced(), _System({name: gains.get(name, {}) for name in own}, point, change)
 
 
-def squared_drift(run: Run, line: BentLine, eta: Array, curvature: Any = None) -> Array:
-    """The square of the output's mean, or the mean of such squares, (n, steps).
+def squared_drift(run: Run, line: BentLine, eta: Array, curvature: Any, felt: Any) -> Array:
+    """The square of the output's mean, or the mean of such squares, (n, steps). The run's numbers are plain or (n,).
 
-    The run's numbers are plain or (n,). The expansion is about `curvature`, by default the middle one.
+    The expansion is about `curvature`, and the whole tilt acts along a line of the curvature `felt`.
     """
-    return _squares(run, line, eta, line.middle if curvature is None else curvature, start=0.0)
+    return _squares(run, line, eta, curvature, felt, start=0.0)
 
 
 def squared_rest(run: Run, curvature: Any, eta: Array) -> Array:
     """The same for what is left of the start 1 on a shared quadratic. Below 1e-24 it may come out as 0."""
-    return _squares(run, BentLine(curvature, curvature, 0.0, 0.0, 0.0), eta, curvature, start=1.0)
+    return _squares(run, BentLine(curvature, curvature, 0.0, 0.0, 0.0), eta, curvature, curvature, start=1.0)
 
 
 @quietly
-def _squares(run: Run, line: BentLine, eta: Array, curvature: Any, start: float) -> Array:
+def _squares(run: Run, line: BentLine, eta: Array, curvature: Any, felt: Any, start: float) -> Array:
     from ratecheck.engines.kinks import responses  # Numba takes half a second to import.
 
     def column(array: Any) -> Array:
-        return np.broadcast_to(np.asarray(array, dtype=float), len(eta))[:, None]
+        return np.full(len(eta), array, dtype=float)[:, None]
 
     run = run.each(column)
     a = column(curvature)
     text = tracing.Text(run.method(eta), exact=False)
     change, (call,) = text.local_step()
     by_gradient = change.get(("gradient", 0), 0.0)
-    systems = _systems(run, text, call.point, change)
-    size = max(len(system.gains) for system in systems)
+    mean, apart = _systems(run, text, call.point, change)
+    systems = [(mean, a), (apart, a)]
+    if np.any(felt != curvature):
+        systems.append((mean, column(felt)))
+    size = max(len(mean.gains), len(apart.gains))
 
     table = np.zeros((*eta.shape, len(systems), size, size + responses.EXTRA_COLUMNS))
-    for index, system in enumerate(systems):
+    for index, (system, its_curvature) in enumerate(systems):
         for place, (name, row) in enumerate(system.gains.items()):
             read = system.point.get(name, 0.0)
             entries: Sequence[Any] = [
@@ -124,15 +129,19 @@ def _squares(run: Run, line: BentLine, eta: Array, curvature: Any, start: float)
                 *[0.0] * (size - len(system.gains)),
                 row.get(WAY, 0.0),
                 read,
-                system.change.get(name, 0.0) + by_gradient * a * read,
+                system.change.get(name, 0.0) + by_gradient * its_curvature * read,
                 run.start == "warm" and name != "x",
             ]
             for position, entry in enumerate(entries):
                 table[:, :, index, place, position] = entry
 
+    def rate_at(curvature: Array) -> Any:
+        return -change.get(WAY, 0.0) - by_gradient * curvature * call.point.get(WAY, 0.0)
+
     log_step_keep, log_round_keep = run.log_keeps(eta)
     numbers = responses.Numbers(
-        rate=-change.get(WAY, 0.0) - by_gradient * a * call.point.get(WAY, 0.0),
+        rate=rate_at(a),
+        felt_rate=rate_at(column(felt)),
         way_in_point=call.point.get(WAY, 0.0),
         by_gradient=by_gradient,
         half_jump=column(line.steep - line.flat) / 2,
@@ -148,7 +157,7 @@ def _squares(run: Run, line: BentLine, eta: Array, curvature: Any, start: float)
         log_step_keep=log_step_keep,
         log_round_keep=log_round_keep + log_step_keep * run.local_steps,
     )
-    flat = responses.Numbers(*(np.array(np.broadcast_to(each, eta.shape), dtype=float).ravel() for each in numbers))
+    flat = responses.Numbers(*(np.full(eta.shape, each, dtype=float).ravel() for each in numbers))
     power = {"last": 0, "mean-over-iterates": 2}.get(run.output, 1)
     squares = responses.squared_drifts(table.reshape(eta.size, *table.shape[2:]), flat, power, run.by_rounds)
     return squares.reshape(eta.shape)

@@ -12,7 +12,8 @@ import numpy as np
 from ratecheck.engines import compiling
 from ratecheck.numerics import Array
 
-MEAN, APART = range(2)
+MEAN, APART, RESPONSE = range(3)
+"""The systems. Without the third, the mean itself takes the tilt."""
 _FROM_WAY, _IN_POINT, _IN_STEP, _WARM = range(4)
 EXTRA_COLUMNS = 4
 """A system has a row for each vector: what a round adds to it from each vector, and these. They are what it gains from
@@ -42,6 +43,8 @@ class Numbers(NamedTuple):
 
     rate: Array
     """The share of u that a local step takes back."""
+    felt_rate: Array
+    """The same in the system that takes the tilt."""
     way_in_point: Array
     by_gradient: Array
     """What a local step adds to u for each unit of the gradient."""
@@ -69,6 +72,13 @@ class Workspace(NamedTuple):
     """Of each system, now."""
     room: Array
     stretches: Array
+    """For each system."""
+
+
+@compiling.inlined
+def _tilted(systems: Array) -> int:
+    """The system that takes the tilt."""
+    return RESPONSE if len(systems) > RESPONSE else MEAN
 
 
 @compiling.part
@@ -172,11 +182,11 @@ def _advance_covariance(size: int, system: int, level: int, work: Workspace) -> 
 @compiling.inlined
 def _point(size: int, systems: Array, numbers: Numbers, run: int, j: int, work: Workspace) -> tuple[float, float]:
     """The square of the mean and the variance of a machine's y, in the middle of stretch j."""
-    reached = numbers.way_in_point[run] * work.stretches[j, _REACHED]
+    reached = numbers.way_in_point[run] * work.stretches[MEAN, j, _REACHED]
     pulled = reached * numbers.by_gradient[run] * numbers.pull[run]
     mean = pulled
     own_noise = numbers.way_in_point[run] * numbers.by_gradient[run]
-    variance = own_noise * own_noise * numbers.variance[run] * work.stretches[j, _SCATTERED]
+    variance = own_noise * own_noise * numbers.variance[run] * work.stretches[MEAN, j, _SCATTERED]
     for system in range(2):
         for i in range(size):
             factor = systems[system, i, size + _IN_POINT] + reached * systems[system, i, size + _IN_STEP]
@@ -202,7 +212,7 @@ def _bent(square_of_mean: float, variance: float, width: float) -> float:
 @compiling.part
 def _tilted_way(size: int, systems: Array, numbers: Numbers, run: int, count: int, work: Workspace) -> float:
     """How far the tilt moves u in a round that starts with these spreads."""
-    stretches = work.stretches
+    stretches = work.stretches[_tilted(systems)]
     way = 0.0
     for j in range(count):
         square, variance = _point(size, systems, numbers, run, j, work)
@@ -215,35 +225,38 @@ def _tilted_way(size: int, systems: Array, numbers: Numbers, run: int, count: in
 @compiling.inlined
 def _over_a_round(size: int, systems: Array, count: int, power: int, work: Workspace) -> float:
     """The weighted mean of a power of the machines' mean iterate. Without stretches, the shared point alone counts."""
-    shared = work.means[MEAN, 0]
+    system = _tilted(systems)
+    shared = work.means[system, 0]
     if count == 0:
         return float(shared * shared if power == 2 else shared)
     step = 0.0
     for i in range(size):
-        step += systems[MEAN, i, size + _IN_STEP] * work.means[MEAN, i]
+        step += systems[system, i, size + _IN_STEP] * work.means[system, i]
     total = 0.0
     weight = 0.0
     for j in range(count):
-        x = shared + step * work.stretches[j, _REACHED] + work.stretches[j, _TILTED]
-        total += work.stretches[j, _WEIGHT] * (x * x if power == 2 else x)
-        weight += work.stretches[j, _WEIGHT]
+        x = shared + step * work.stretches[system, j, _REACHED] + work.stretches[system, j, _TILTED]
+        total += work.stretches[system, j, _WEIGHT] * (x * x if power == 2 else x)
+        weight += work.stretches[system, j, _WEIGHT]
     return total / weight
 
 
 @compiling.part
-def _first_round(size: int, systems: Array, numbers: Numbers, run: int, reached: float, work: Workspace) -> None:
-    """The blocks of one round, and the start. `reached` is what a whole round makes of a steady push on u."""
+def _first_round(size: int, systems: Array, numbers: Numbers, run: int, work: Workspace) -> None:
+    """The blocks of one round, and the start."""
     rate = numbers.rate[run]
     scattered = _summed(rate * (2 - rate), numbers.steps[run]) * numbers.by_gradient[run] ** 2 * numbers.variance[run]
-    for system in range(2):
+    for system in range(len(systems)):
+        # What a whole round makes of a steady push on u.
+        reached = _summed(numbers.felt_rate[run] if system == RESPONSE else rate, numbers.steps[run])
         # The mean over the machines has 1/M of one machine's variance, and the rest lies apart from it.
-        share = 1 / numbers.M[run] if system == MEAN else 1 - 1 / numbers.M[run]
+        share = 1 - 1 / numbers.M[run] if system == APART else 1 / numbers.M[run]
         rows = systems[system]
         for i in range(size):
             from_way = rows[i, size + _FROM_WAY]
             warm = rows[i, size + _WARM]
             work.sums[system, 0, i] = from_way
-            work.means[system, i] = warm * (numbers.first_gradient[run] if system == MEAN else numbers.pull[run])
+            work.means[system, i] = warm * (numbers.pull[run] if system == APART else numbers.first_gradient[run])
             for j in range(size):
                 work.changes[system, 0, i, j] = rows[i, j] + from_way * reached * rows[j, size + _IN_STEP]
                 work.noises[system, 0, i, j] = from_way * rows[j, size + _FROM_WAY] * scattered * share
@@ -262,10 +275,12 @@ def _squared_drift(
     bent = numbers.half_jump[run] != 0
     noisy = numbers.variance[run] != 0
     log_keep = numbers.log_round_keep[run]
-    count = _lay_out_a_round(numbers.rate[run], steps, numbers.log_step_keep[run], work.stretches)
-    reached = _summed(numbers.rate[run], steps)
-    pulled_way = reached * numbers.by_gradient[run] * numbers.pull[run]
-    _first_round(size, systems, numbers, run, reached, work)
+    count = _lay_out_a_round(numbers.rate[run], steps, numbers.log_step_keep[run], work.stretches[MEAN])
+    tilted = _tilted(systems)
+    if tilted == RESPONSE:
+        _lay_out_a_round(numbers.felt_rate[run], steps, numbers.log_step_keep[run], work.stretches[RESPONSE])
+    pulled_way = _summed(numbers.rate[run], steps) * numbers.by_gradient[run] * numbers.pull[run]
+    _first_round(size, systems, numbers, run, work)
     way = _tilted_way(size, systems, numbers, run, count, work) if bent else 0.0
     spread = sum(_point(size, systems, numbers, run, count - 1, work))
 
@@ -289,10 +304,11 @@ def _squared_drift(
             if share > 0:
                 total += share * _over_a_round(size, systems, 0 if by_rounds else count, power, work)
                 weight += share
-        for system in range(1 + bent):
+        for system in range(len(systems) if bent else 1):
+            scatters = noisy and system != RESPONSE
             if level > known:
-                _double(size, system, level, noisy, work)
-            if noisy:
+                _double(size, system, level, scatters, work)
+            if scatters:
                 _advance_covariance(size, system, level, work)
         known = max(known, level)
         held = way
@@ -305,10 +321,10 @@ def _squared_drift(
         if level > 0:
             # A tilt that dies away may do so early in the block, so it counts only as what is left of it.
             held = way if abs(way) < abs(held) else (held + way) / 2
-        _advance_mean(size, MEAN, level, held, work)
+        _advance_mean(size, tilted, level, held, work)
         done += length
         left = 0.0 if last and (bent or power) else left - length
-    output = work.means[MEAN, 0] if power == 0 else total / weight
+    output = work.means[tilted, 0] if power == 0 else total / weight
     return float(output if power == 2 else output * output)
 
 
@@ -326,15 +342,15 @@ def _fill(table: Array, numbers: Numbers, power: int, by_rounds: bool, work: Wor
 @compiling.entry
 def squared_drifts(table: Array, numbers: Numbers, power: int, by_rounds: bool) -> Array:
     """`table` is (run, system, vector, column). The output is the mean of this `power` of the iterates, or the last."""
-    size = table.shape[2]
+    _, systems, size, _ = table.shape
     work = Workspace(
-        np.empty((2, _LEVELS, size, size)),
-        np.empty((2, _LEVELS, size)),
-        np.empty((2, _LEVELS, size, size)),
-        np.empty((2, size)),
-        np.empty((2, size, size)),
+        np.empty((systems, _LEVELS, size, size)),
+        np.empty((systems, _LEVELS, size)),
+        np.empty((systems, _LEVELS, size, size)),
+        np.empty((systems, size)),
+        np.empty((systems, size, size)),
         np.empty((size, size)),
-        np.empty((_STRETCHES, _TILTED + 1)),
+        np.empty((systems, _STRETCHES, _TILTED + 1)),
     )
     found = np.empty(len(table))
     _fill(table, numbers, power, by_rounds, work, found)

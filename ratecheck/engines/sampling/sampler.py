@@ -17,7 +17,7 @@ from flint import arb, ctx
 from ratecheck.engines import tuning
 from ratecheck.engines.base import Engine
 from ratecheck.engines.moments.timetable import is_valid
-from ratecheck.engines.run import DRIFT
+from ratecheck.engines.run import DRIFT, weight_of
 from ratecheck.engines.sampling import compiled, stepping
 from ratecheck.engines.sampling.noise import Source
 from ratecheck.engines.sampling.oracles import Samples
@@ -31,6 +31,8 @@ MOST_RUNS_AT_ONCE = 128
 MOST_ENTRIES = 2 * 10**7
 """Of one run's iterates, M d."""
 MOST_STEPS = 10**7
+MOST_PRECISE_STEPS = 30_000
+"""High precision takes some seconds for these."""
 MOST_WORK = 1e11
 """Coordinates of gradients in one call: about half an hour on one core."""
 _WORTH_PROCESSES = 2.5e8
@@ -49,6 +51,9 @@ _BALL_ACCURACY = 1e-50
 _MINIMISER_ACCURACY = 1e-14
 _FLOAT_ACCURACY = 1e-9
 """Of an iterate, relative to the start: in balls, in balls about an x* that is known in floats, and in floats."""
+_NUDGE = 1e-13
+_DOUBT = 100
+"""A long run in floats is doubted by so many times what this nudge of its step does to it."""
 _SAMPLED = tuning.Effort(grid=12, valleys=1, points=4, zooms=3, closeness=1)
 _EXACT_STEPS = tuning.Effort(grid=200, valleys=4, points=16, zooms=7, closeness=12)
 _COSTLY_STEPS = tuning.Effort(grid=32, valleys=2, points=4, zooms=6, closeness=4)
@@ -127,7 +132,7 @@ class Sampler(Engine):
         return float(width * self.run.steps * drawn * self.instance.gradient_cost)
 
     @property
-    def _in_the_kernel(self) -> bool:
+    def in_the_kernel(self) -> bool:
         run = self.run
         if self.random and (self.as_stored or self._has_samples or run.output == "best"):
             return False
@@ -160,7 +165,7 @@ class Sampler(Engine):
 
     def _errors(self, eta: Array, runs: int, seed: tuple[int, ...]) -> Array:
         """(iterates that the output looks at, step sizes, runs)."""
-        if self._in_the_kernel:
+        if self.in_the_kernel:
             return self._compiled_errors(eta, runs, seed)
         start = np.tile(self.instance.x0, (1, 1, len(eta), runs, 1))
         return stepping.errors(self._plan(eta, start), self.instance.losses, self._chance(seed))
@@ -186,7 +191,7 @@ class Sampler(Engine):
         # In NumPy, threads share Python's lock, which leaves them little faster than one. The kernel lets go of it.
         # Processes take a second to start.
         worth_it = self.workers is not None or self.work * runs * len(eta) > _WORTH_PROCESSES
-        backend = "loky" if worth_it and parent_process() is None and not self._in_the_kernel else "threading"
+        backend = "loky" if worth_it and parent_process() is None and not self.in_the_kernel else "threading"
         from joblib import Parallel, cpu_count, delayed
 
         from ratecheck.workers import end_with
@@ -248,11 +253,22 @@ class Sampler(Engine):
         measure = "dist2" if self.run.measure == DRIFT else self.run.measure
         return float(self.instance.losses.measure(measure, self.instance.x0[None, None, None])[0, 0])
 
+    def _in_floats(self, eta: float) -> arb:
+        """Rounding moves an iterate by a share of the furthest that the start or a client's optimum lies from x*."""
+        instance = self.instance
+        error, nudged = map(float, self.estimate(eta * np.array([1, 1 - _NUDGE])).mean)
+        furthest = float(np.abs(np.vstack([instance.x0, instance.optima]) - instance.losses.minimiser.ravel()).max())
+        blur = weight_of(self.run.measure, instance.H) * (_FLOAT_ACCURACY * furthest) ** 2
+        radius = 2 * math.sqrt(abs(error) * blur) + blur + _DOUBT * abs(nudged - error)
+        return arb(error, radius) if math.isfinite(radius) else arb.nan()
+
     @quietly
     def confirmed(self, eta: float) -> arb:
-        """In high precision, unless the method's own code insists on floats."""
+        """In high precision, unless the run is too long for that or the method's own code insists on floats."""
         assert not self.random
         instance = self.instance
+        if self.run.steps > MOST_PRECISE_STEPS:
+            return self._in_floats(eta)
         with ctx.workprec(BITS):
             if self.behaviour.takes_balls:
                 smooth = isinstance(instance, Smooth)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ratecheck.problems.base import InstanceFile, Kinds
 from ratecheck.problems.byzantine.attacked import AttackedClients, AttackedWorkers
+from ratecheck.problems.byzantine.floored import FlatAndSteep
 from ratecheck.problems.byzantine.means import Means
 from ratecheck.problems.byzantine.two_worlds import TwoWorlds
 
@@ -38,9 +39,17 @@ class _TwoWorldsFile(InstanceFile):
     mu: Any = 0.0
 
 
+class _FlatAndSteepFile(InstanceFile):
+    mu: Any
+    H: Any
+    V: Any
+    D: Any = 1.0
+
+
 KINDS: Kinds = {
     AttackedWorkers.kind: (_WorkersFile, AttackedWorkers),
     AttackedClients.kind: (_ClientsFile, AttackedClients),
     Means.kind: (_MeansFile, Means),
     TwoWorlds.kind: (_TwoWorldsFile, TwoWorlds),
+    FlatAndSteep.kind: (_FlatAndSteepFile, FlatAndSteep),
 }

@@ -22,6 +22,8 @@ from ratecheck.symbolic.notation import Notation, Quantity, Unit
 MOST_INPUTS = 5000
 MOST_PAIRS = 500_000
 """Coordinates of the differences between inputs, for a rule that compares them all in exact arithmetic."""
+_MOST_LISTED = 150
+"""Beyond so many inputs, a witness lists each cluster once, with its count."""
 _ROUNDING = 1e-24
 """A squared distance below this, among inputs of size 1, is rounding and not an infinite ratio."""
 _LIARS = 2
@@ -39,7 +41,11 @@ class Clusters(Family):
     honest: int = 3
 
     near = math.log(60)
-    reach = math.log(1e3)
+
+    @property
+    def reach(self) -> float:  # type: ignore[override]
+        """Counts stay whole in floats to the end of such a ray."""
+        return math.log(1e10 if _has_exact_clusters(self.question.algorithm, self.d) else 1e3)
 
     @property
     def effort(self) -> float:
@@ -69,6 +75,7 @@ class Clusters(Family):
             self.question.algorithm,
             np.moveaxis(np.array([[0 * n] * self.d, *places]), 2, 0),
             np.stack([n - f - sum(sizes), *sizes, lying, f - lying], axis=1),
+            may_count=_has_exact_clusters(self.question.algorithm, self.d),
         )
 
 
@@ -97,8 +104,9 @@ class ZerosAndOnes(Family):
 class _Inputs(Batch):
     """The last two clusters are the Byzantine ones."""
 
-    def __init__(self, rule: str, places: Array, sizes: Array) -> None:
+    def __init__(self, rule: str, places: Array, sizes: Array, may_count: bool = False) -> None:
         self.rule, self.places, self.sizes = rule, places, sizes
+        self.may_count = may_count
         n = sizes.sum(axis=1)
         self.constants = {"n": n, "f": sizes[:, -_LIARS:].sum(axis=1), "d": np.full_like(n, places.shape[-1])}
 
@@ -112,6 +120,9 @@ class _Inputs(Batch):
         return np.log(np.where(error > _ROUNDING, error / spread, 0.0))[:, None]
 
     def instance(self, index: int, parameters: Mapping[str, float]) -> Vectors:
+        if self.may_count and self.constants["n"][index] > _MOST_LISTED:
+            sizes = list(map(int, self.sizes[index]))
+            return Vectors(self.places[index, self.sizes[index] > 0], sum(sizes[-_LIARS:]), list(filter(None, sizes)))
         _check_size(self.rule, int(self.constants["n"][index]), self.places.shape[-1])
         vectors = np.repeat(self.places[index], self.sizes[index].astype(int), axis=0)
         return Vectors(vectors, int(self.constants["f"][index]))
@@ -120,6 +131,23 @@ class _Inputs(Batch):
 def check_counts(n: float, f: float) -> None:
     if not (n % 1 == f % 1 == 0 and 2 * f < n):
         raise InputError("n and f must be counts with 2f < n. Correct them.")
+
+
+def _has_exact_clusters(rule: str, d: int) -> bool:
+    """A geometric median off a line is found by iteration, and precisely only for inputs that are listed out."""
+    return d == 1 or "geometric" not in rule
+
+
+def _answer(rule: str, instance: Vectors) -> Array:
+    """In rationals."""
+    vectors = exactly(instance.vectors)
+    if not instance.counts:
+        _check_size(rule, instance.n, instance.d)
+        return AGGREGATORS[rule](vectors, instance.f)
+    if not _has_exact_clusters(rule, instance.d):
+        raise InputError(f"counts: {rule} takes them only in one dimension. List every input.")
+    sizes = np.array([instance.counts], dtype=object)
+    return np.asarray(aggregated(rule, vectors[None], sizes, np.array([instance.f], dtype=object))[0])
 
 
 def _check_size(rule: str, n: int, d: int) -> None:
@@ -170,15 +198,17 @@ class Aggregation(Setting):
         return None if isinstance(instance, Vectors) else "it is not a list of vectors"
 
     def is_quick(self, question: Question, instance: Instance, parameters: Mapping[str, float]) -> bool:
-        return instance.constants()["n"] <= 150
+        return isinstance(instance, Vectors) and len(instance.vectors) <= _MOST_LISTED
 
     def confirm(self, question: Question, instance: Instance, parameters: Mapping[str, float]) -> arb:
         assert isinstance(instance, Vectors)
-        _check_size(question.algorithm, instance.n, instance.d)
+        answer = _answer(question.algorithm, instance)
         vectors = exactly(instance.vectors)
-        honest = vectors[: instance.n - instance.f]
-        mean = honest.sum(axis=0) / len(honest)
-        error = ((AGGREGATORS[question.algorithm](vectors, instance.f) - mean) ** 2).sum()
-        spread = ((honest - mean) ** 2).sum() / len(honest)
+        honest = instance.n - instance.f
+        ends = np.cumsum(np.array([0, *(instance.counts or [1] * instance.n)], dtype=object))
+        of_each_row = np.diff(np.minimum(ends, honest))[:, None]
+        mean = (of_each_row * vectors).sum(axis=0) / honest
+        error = ((answer - mean) ** 2).sum()
+        spread = (of_each_row * (vectors - mean) ** 2).sum() / honest
         with ctx.workprec(BITS):
             return arb(0) if error == 0 else arb.pos_inf() if spread == 0 else arb(error / spread)

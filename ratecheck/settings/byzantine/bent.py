@@ -11,13 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ratecheck.engines.tuning import Steps
-from ratecheck.numerics import Array, quietly
+from ratecheck.numerics import Array, crossing, quietly
 from ratecheck.problems.byzantine.attacked import AttackedClients
 from ratecheck.problems.lines import Hubers, Lines, Washboards
 from ratecheck.problems.smooth import Smooth
 from ratecheck.settings.base import Batch, Coordinate
 from ratecheck.settings.byzantine.biased import Biased
-from ratecheck.settings.coordinates import crossing
 
 _MOST_STEPS = 200
 _UNRESOLVED = 1e-24

@@ -1,6 +1,7 @@
 """The aggregation rules on clusters of equal inputs, at a cost that does not depend on how many inputs there are.
 
-Places are (points, clusters, d) and sizes (points, clusters). Earlier clusters win ties.
+Places are (points, clusters, d) and sizes (points, clusters). Earlier clusters win ties. All is in floats, or else
+in rationals, and then exact.
 """
 
 from collections.abc import Mapping
@@ -47,8 +48,9 @@ def aggregated(rule: str, places: Array, sizes: Array, f: Array) -> Array:
         nearest = _taken(distances, sizes, 0 * f, n - f)
         if rule != "krum":
             return aggregated(rule.removeprefix("nnm+"), nearest @ places / (n - f)[:, None, None], sizes, f)
-        scores = np.where(sizes > 0, (nearest * distances).sum(axis=-1), np.inf)
-        least = scores <= scores.min(axis=1, keepdims=True) * (1 + _TIE)
+        scores = (nearest * distances).sum(axis=-1)
+        scores = np.where(sizes > 0, scores, 2 * scores.max() + 1)
+        least = scores <= scores.min(axis=1, keepdims=True) * (1 if places.dtype == object else 1 + _TIE)
         return np.asarray(places[np.arange(len(n)), least.argmax(axis=1)])
     middle = _trimmed(places, sizes, {"mean": 0 * f, "trimmed-mean": f}.get(rule, (n - 1) // 2))
     if rule == "geometric-median" and places.shape[-1] > 1:

@@ -15,6 +15,7 @@ from ratecheck.numerics import Array
 from ratecheck.problems.arrays import chance_of_failure
 from ratecheck.problems.base import Instance
 from ratecheck.problems.byzantine.attacked import AttackedWorkers
+from ratecheck.problems.byzantine.floored import FlatAndSteep
 from ratecheck.settings.base import Batch, Coordinate, Measure, Parameter, Question, Setting
 from ratecheck.settings.sampled import Budget, Seed, confirm_sampled
 from ratecheck.settings.units import CURVATURE, GRADIENT, ONE, F, X
@@ -147,6 +148,8 @@ class WithWorkers(Setting):
         return question
 
     def unmet(self, question: Question, instance: Instance) -> str | None:
+        if isinstance(instance, FlatAndSteep):
+            return "it is not noiseless" if instance.V and "noiseless" in question.assume else None
         if not isinstance(instance, AttackedWorkers):
             return "it is not of the kind attacked-workers"
         mu, V = instance.problem.mu, instance.problem.sigma
@@ -156,6 +159,8 @@ class WithWorkers(Setting):
         return next((f"it is not {name}" for name in sorted(question.assume) if not facts.get(name, True)), None)
 
     def is_quick(self, question: Question, instance: Instance, parameters: Mapping[str, float]) -> bool:
+        if isinstance(instance, FlatAndSteep):
+            return True
         return instance.constants()["V"] == 0 and parameters["T"] * parameters["m"] <= 200
 
     @abstractmethod

@@ -16,9 +16,10 @@ from ratecheck.errors import InputError
 from ratecheck.numerics import Array, log_sum, quietly
 from ratecheck.problems.base import Instance
 from ratecheck.problems.byzantine.attacked import AttackedWorkers
+from ratecheck.problems.byzantine.floored import FlatAndSteep
 from ratecheck.problems.quadratic import Quadratic
 from ratecheck.settings.base import Batch, Coordinate, Family, Gap, Measure, Parameter, Question, Showcase
-from ratecheck.settings.byzantine import common
+from ratecheck.settings.byzantine import common, floors
 from ratecheck.settings.sampled import Seed
 from ratecheck.settings.units import ONE, X
 from ratecheck.symbolic.notation import Notation, Quantity
@@ -151,7 +152,7 @@ class MedianDescent(common.WithWorkers):
         return ""
 
     def families(self, question: Question) -> list[Family]:
-        return [SteppedMedian(question), EstimatedMedian(question)]
+        return [SteppedMedian(question), EstimatedMedian(question), *floors.families(question)]
 
     def not_searched(self, question: Question, searched: Collection[Family]) -> list[Gap]:
         return [Gap("Losses that are not quadratic."), Gap("Dimensions above 12, so a factor in d is not tested.")]
@@ -163,6 +164,8 @@ class MedianDescent(common.WithWorkers):
         return Showcase(EstimatedMedian(question, relative=False), base, sweeps | {"m": counts, "n": counts})
 
     def confirm(self, question: Question, instance: Instance, parameters: Mapping[str, float]) -> arb:
+        if isinstance(instance, FlatAndSteep):
+            return floors.precise_floor(question, instance, parameters)
         assert isinstance(instance, AttackedWorkers)
         return _confirm(question, instance, tuple(parameters.items()))
 

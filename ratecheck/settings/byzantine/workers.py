@@ -10,13 +10,14 @@ from flint import arb
 from ratecheck.algorithms.byzantine_sgd import RULES
 from ratecheck.engines.byzantine.workers import WorkerRun, byzantine_count, largest_step
 from ratecheck.errors import InputError, choose
-from ratecheck.numerics import Array
+from ratecheck.numerics import Array, log_of
 from ratecheck.problems.base import Instance
 from ratecheck.problems.byzantine.attacked import AttackedWorkers
+from ratecheck.problems.byzantine.floored import FlatAndSteep
 from ratecheck.problems.byzantine.two_worlds import TwoWorlds
 from ratecheck.problems.clients import Clients
 from ratecheck.settings.base import Family, Gap, Question, Showcase
-from ratecheck.settings.byzantine import common, valleys
+from ratecheck.settings.byzantine import common, floors, valleys
 from ratecheck.settings.byzantine.two_worlds import Worlds, precise_floor
 from ratecheck.settings.sampled import TUNING_SEED, Seed
 from ratecheck.symbolic.notation import Notation
@@ -55,11 +56,10 @@ class Workers(common.WithWorkers):
         return ", ".join(rule + ["with restarts"] * valleys.restarts(question))
 
     def families(self, question: Question) -> list[Family]:
-        return (
-            [Worlds(question)]
-            if question.hard
-            else [kind(question) for kind in (valleys.SteppedValleys, valleys.Nearby, valleys.EstimatedValleys)]
-        )
+        if question.hard:
+            return [Worlds(question)]
+        run = [kind(question) for kind in (valleys.SteppedValleys, valleys.Nearby, valleys.EstimatedValleys)]
+        return [*run, *floors.families(question)]
 
     def not_searched(self, question: Question, searched: Collection[Family]) -> list[Gap]:
         return [] if question.hard else [Gap("Dimensions above 1, and noise that depends on x.")]
@@ -100,6 +100,8 @@ class Workers(common.WithWorkers):
     def confirm(self, question: Question, instance: Instance, parameters: Mapping[str, float]) -> arb:
         if isinstance(instance, TwoWorlds):
             return precise_floor(instance, int(parameters["m"]), int(parameters["T"]), parameters["alpha"])
+        if isinstance(instance, FlatAndSteep):
+            return floors.precise_floor(question, instance, parameters)
         assert isinstance(instance, AttackedWorkers)
         worker_run = valleys.worker_run(question, instance, parameters)
         return _confirm(worker_run, parameters["eta"], common.chance(question, parameters))
@@ -107,6 +109,8 @@ class Workers(common.WithWorkers):
     def tune(
         self, question: Question, instance: Instance, parameters: Mapping[str, float], largest: float, thorough: bool
     ) -> tuple[float, float]:
+        if isinstance(instance, FlatAndSteep):
+            return log_of(floors.precise_floor(question, instance, parameters)), min(largest, 1 / instance.H) / 2
         assert isinstance(instance, AttackedWorkers)
         return _tune(valleys.worker_run(question, instance, parameters), question.statistic == "quantile", largest)
 

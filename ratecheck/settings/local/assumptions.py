@@ -8,7 +8,6 @@ from ratecheck.numerics import quietly
 from ratecheck.problems.beyond_convexity import is_star_convex
 from ratecheck.problems.clients import Clients
 from ratecheck.problems.quadratic import Quadratic
-from ratecheck.problems.repeated import Repeated
 
 
 class Freedom(Enum):
@@ -62,7 +61,7 @@ ASSUMPTIONS = {
     "pl": Assumption(lambda instance: instance.constants(["mu_PL"])["mu_PL"] > 0, relations=("mu B^2 <= 2 Delta",)),
     "nonconvex": Assumption(lambda instance: True),
     "quadratic": Assumption(
-        lambda instance: isinstance(instance, Quadratic | Repeated),
+        lambda instance: isinstance(instance, Quadratic),
         rules_out=(Freedom.BENDS,),
         vanishing=("Q",),
         relations=("phi_star <= zeta_star (1 + tau/mu)",),

@@ -12,8 +12,9 @@ from ratecheck.engines.tuning import Steps
 from ratecheck.numerics import Array
 from ratecheck.problems.base import Instance
 from ratecheck.problems.clients import Clients
+from ratecheck.problems.repeated import Repeated
 from ratecheck.settings.base import Batch, Question
-from ratecheck.settings.local.requested import convexity, has_value, requested
+from ratecheck.settings.local.requested import convexity, has_value, is_widened, requested
 from ratecheck.settings.local.run_constants import within_G
 
 _LOGARITHMS = (3, 40)
@@ -61,6 +62,8 @@ class RunBatch(Batch):
     def stored(self, index: int, parameters: Mapping[str, float]) -> Instance:
         instance = self.instance(index, parameters)
         assert isinstance(instance, Clients)
+        if is_widened(self.question) and self.constants["d"][index] > instance.d:
+            instance = Repeated(instance, round(self.constants["d"][index] / instance.d))
         return instance.with_beta(self.constants["beta"][index]) if "beta" in self.constants else instance
 
     def admits(self, parameters: Mapping[str, Array]) -> Array:

@@ -1,5 +1,6 @@
 """The error and the best step of one instance in a claim, by a route that the search does not take."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -9,18 +10,20 @@ from flint import arb, ctx
 
 from ratecheck.algorithms import Algorithm, algorithm_named
 from ratecheck.engines.base import Engine
+from ratecheck.engines.behaviour import behaviour_of
 from ratecheck.engines.choice import engine_for
 from ratecheck.engines.course import Course
 from ratecheck.engines.kinks.engine import Kinked
 from ratecheck.engines.moments.timetable import is_valid
 from ratecheck.engines.run import Run
-from ratecheck.engines.sampling.sampler import Sampler
+from ratecheck.engines.sampling.sampler import MOST_PRECISE_STEPS, Sampler
 from ratecheck.engines.standstill import Standstill
 from ratecheck.errors import InputError
 from ratecheck.numerics import BITS, Array
 from ratecheck.problems.base import Instance
 from ratecheck.problems.clients import Clients
 from ratecheck.problems.quadratic import Quadratic
+from ratecheck.problems.repeated import Repeated
 from ratecheck.problems.smooth import Smooth
 from ratecheck.settings.base import Question
 from ratecheck.settings.local.cores import as_it_runs
@@ -28,9 +31,10 @@ from ratecheck.settings.local.families.fixed_point import fixed_point
 from ratecheck.settings.local.requested import as_named, convexity, requested
 from ratecheck.settings.sampled import TUNING_SEED, Budget, Seed, confirm_sampled
 
-MOST_CONFIRMED_STEPS = 30_000
 CONFIRMING = Budget(work=2e7, fewest_runs=16, most_runs=4096)
 """In gradient coordinates. Up to ten times that work is spent to have the fewest runs."""
+_MOST_COMPILED_WORK = 3.2e7
+"""Of one run that is too long for that, and is taken in the kernel."""
 _EXPLICIT_DOUBT = 10.0
 _TRIED_STEPS = 12
 """Tuning tries about so many step sizes at once, and shares the runs among them."""
@@ -56,6 +60,8 @@ class Case:
     explicit: bool
     hard: bool
     """Whether the claim's constants are meant as they stand, and whether it is a lower bound on its hard instance."""
+    repeats: int
+    """Of the instance, side by side. A linear method's errors on them add up."""
 
     @staticmethod
     def of(question: Question, instance: Instance, parameters: Mapping[str, float]) -> "Case":
@@ -65,9 +71,14 @@ class Case:
             raise InputError(f"S={S} is more than the M={instance.M} machines. Use S from 1 to {instance.M}.")
         named = question.course.symbols
         values = {**as_named(question, instance.constants(requested(question))), **parameters} if named else {}
+        algorithm = algorithm_named(question.algorithm)
+        repeats = 1
+        if isinstance(instance, Repeated) and not behaviour_of(algorithm).why_not_linear:
+            repeats = instance.repeats
+            instance = instance.block
         return Case(
             as_it_runs(question, instance, parameters),
-            algorithm_named(question.algorithm),
+            algorithm,
             int(parameters["K"]),
             int(parameters["R"]),
             question.measure,
@@ -79,6 +90,7 @@ class Case:
             tuple((name, float(values[name])) for name in sorted(named - {"eta"}) if name in values),
             question.explicit,
             question.hard is not None,
+            repeats,
         )
 
     def engine(self) -> Engine:
@@ -91,7 +103,7 @@ class Case:
             return engine
         if isinstance(self.instance, Smooth) and not (still := Standstill(self.instance, engine.run)).obstacle():
             return still
-        return self._at_a_kink(engine) or replace(engine, as_stored=True)
+        return self._at_a_kink(engine) or replace(engine, as_stored=_is_affordable(engine))
 
     def _at_a_kink(self, sampler: Sampler) -> Kinked | None:
         """Estimates stand in for real steps that are not quick. One point against an explicit claim has no ray to
@@ -105,12 +117,12 @@ class Case:
 
 
 def _is_affordable(sampler: Sampler) -> bool:
-    return sampler.run.steps <= MOST_CONFIRMED_STEPS and sampler.work * CONFIRMING.fewest_runs <= 10 * CONFIRMING.work
+    return sampler.run.steps <= MOST_PRECISE_STEPS and sampler.work * CONFIRMING.fewest_runs <= 10 * CONFIRMING.work
 
 
 def _affordable_runs(sampler: Sampler) -> int:
     run = sampler.run
-    if not _is_affordable(sampler):
+    if not (_is_affordable(sampler) or (sampler.in_the_kernel and sampler.work <= _MOST_COMPILED_WORK)):
         raise InputError(
             f"K={run.K} and R={run.R} are too many to take step by step on M={run.M} machines. "
             "Use a quadratic instance and a linear method, or smaller sizes."
@@ -120,7 +132,8 @@ def _affordable_runs(sampler: Sampler) -> int:
 
 def tune(case: Case, largest: float, thorough: bool) -> tuple[float, float]:
     engine = case.engine()
-    return _tune_by_steps(case, largest) if isinstance(engine, Sampler) else engine.best_step(largest, thorough)
+    least, step = _tune_by_steps(case, largest) if isinstance(engine, Sampler) else engine.best_step(largest, thorough)
+    return least + math.log(case.repeats), step
 
 
 def log_errors(case: Case, eta: Array) -> Array:
@@ -132,7 +145,7 @@ def log_errors(case: Case, eta: Array) -> Array:
     logs = np.full(len(eta), np.nan)
     if meaningful.any():
         logs[meaningful] = engine.cautious_log_errors(eta[meaningful])
-    return logs
+    return np.asarray(logs + math.log(case.repeats))
 
 
 @lru_cache(maxsize=64)
@@ -145,6 +158,12 @@ def _tune_by_steps(case: Case, largest: float) -> tuple[float, float]:
 
 @lru_cache(maxsize=64)
 def confirm(case: Case, eta: float) -> arb:
+    of_one = _on_one_copy(case, eta)
+    with ctx.workprec(BITS):
+        return of_one if case.repeats == 1 else of_one * case.repeats
+
+
+def _on_one_copy(case: Case, eta: float) -> arb:
     if case.measure == "fixed-point" and isinstance(case.instance, Quadratic):
         with ctx.workprec(BITS):
             square = sum((entry * entry for entry in fixed_point(case.instance, case.K, eta)), arb(0))

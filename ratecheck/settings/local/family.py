@@ -11,7 +11,7 @@ from ratecheck.engines.course import is_usual
 from ratecheck.engines.run import DRIFT, MEASURES
 from ratecheck.settings.base import Coordinate, Family, Question
 from ratecheck.settings.local.assumptions import Freedom, allowed
-from ratecheck.settings.local.requested import beta_coordinates
+from ratecheck.settings.local.requested import beta_coordinates, is_widened
 
 
 def behaviour(question: Question) -> Behaviour:
@@ -99,6 +99,8 @@ class LocalFamily(Family):
         if noisy:
             coordinates.append(Coordinate("sigma", -1, 1, vanishes=True, symbol="sigma"))
         coordinates += beta_coordinates(self.question)
+        if is_widened(self.question):
+            coordinates.append(Coordinate("repeats", -0.5, 1, symbol="d"))
         own = [Coordinate(name, -1, 1, symbol=name) for name in self.question.method_parameters]
         if self.question.draws_machines:
             # The coordinate is (M - S)/S, so that both S and M - S can be small beside M.

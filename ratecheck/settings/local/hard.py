@@ -17,9 +17,8 @@ from ratecheck.problems.quadratic import Quadratic
 from ratecheck.settings.base import Coordinate, Question
 from ratecheck.settings.local.assumptions import Freedom, allowed
 from ratecheck.settings.local.batch import RunBatch
-from ratecheck.settings.local.families.kinked import why_not_estimated
 from ratecheck.settings.local.family import LocalFamily, allows, freedoms, why_not_by_squaring
-from ratecheck.settings.local.kinks import KinkBatch, Kinks
+from ratecheck.settings.local.kinks import KinkBatch, Kinks, why_not_estimated
 from ratecheck.settings.local.quadratic_batch import Part, QuadraticBatch
 
 

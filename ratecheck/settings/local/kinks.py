@@ -13,18 +13,29 @@ from ratecheck.engines.closed_form import errors
 from ratecheck.engines.closed_form.kink_drift import Kink, Pace, squared_drift
 from ratecheck.engines.closed_form.request import Request, request_for
 from ratecheck.engines.closed_form.spectra import Spectra
-from ratecheck.engines.kinks.line import weight_of
+from ratecheck.engines.course import Course
+from ratecheck.engines.kinks.line import BentLine
 from ratecheck.engines.moments import batch as moments
 from ratecheck.engines.moments.population import Classes
-from ratecheck.engines.run import Run
+from ratecheck.engines.run import Run, weight_of
 from ratecheck.numerics import Array, log_sum
-from ratecheck.problems.bends import SHAPES, Bend
+from ratecheck.problems.bends import Bend
 from ratecheck.problems.constants import Facts
 from ratecheck.problems.losses import Losses
 from ratecheck.problems.smooth import Smooth
 from ratecheck.settings.base import Question
-from ratecheck.settings.coordinates import crossing
 from ratecheck.settings.local.batch import RunBatch
+from ratecheck.settings.local.family import behaviour, why_not_by_squaring
+
+
+def why_not_estimated(question: Question) -> str | None:
+    if reason := why_not_by_squaring(question):
+        return reason
+    if question.output == "best":
+        return "the drift there is not estimated for the output `best`"
+    if question.course != Course():
+        return "the drift there is estimated for a constant step and the usual weights only"
+    return None if behaviour(question).plain else "the drift there is estimated for plain local steps only"
 
 
 @dataclass(frozen=True)
@@ -52,16 +63,7 @@ class Kinks:
 
     def optima(self) -> Array:
         """Of the two clients, (2, n)."""
-        pulls = np.stack([self.pull, -self.pull])
-        if not self.width.any():
-            return np.asarray(pulls / np.where(pulls > 0, self.steep, self.flat))
-        ramp = SHAPES["ramp"].slope
-
-        def gradient(x: Array) -> Array:
-            bent = ramp(x, self.width) - ramp(0 * x, self.width)
-            return np.asarray(self.flat * x + (self.steep - self.flat) * bent - pulls)
-
-        return crossing(gradient, *np.sort([pulls / self.steep, pulls / self.flat], axis=0))
+        return BentLine(self.flat, self.steep, self.width, self.pull, self.sigma).optima()
 
     def facts(self) -> Facts:
         """For a pair of clients with H = B = 1."""

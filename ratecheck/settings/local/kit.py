@@ -21,8 +21,8 @@ from ratecheck.settings.base import Question
 from ratecheck.settings.kit import DirectSum, Kind, Kit
 from ratecheck.settings.local.assumptions import Freedom, vanishing
 from ratecheck.settings.local.blocks import Block, Huber, Kinked, Line, Runs, Tilted, log_weight
-from ratecheck.settings.local.families.kinked import why_not_estimated
 from ratecheck.settings.local.family import allows, behaviour, why_not_by_squaring
+from ratecheck.settings.local.kinks import why_not_estimated
 from ratecheck.symbolic.notation import symbol
 
 FLAT = Kind("flat quadratic", "identical clients, too flat for a small step to get far", "start")

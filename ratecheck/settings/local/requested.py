@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from flint import arb
 
+from ratecheck.algorithms import algorithm_named
+from ratecheck.engines.behaviour import behaviour_of
 from ratecheck.errors import InputError
 from ratecheck.numerics import Array
 from ratecheck.problems.clients import Clients
@@ -122,8 +124,21 @@ def beta_coordinates(question: Question) -> list[Coordinate]:
     ]
 
 
+def is_widened(question: Question) -> bool:
+    """Whether every family's instances come in any number of copies, so that d grows.
+
+    A linear method runs each copy as it would the instance alone. The constants and the error scale as they do with
+    the unit of length, so the search sees only another d. Q does not scale so.
+    """
+    linear = not behaviour_of(algorithm_named(question.algorithm)).why_not_linear
+    names = needed(question)
+    return linear and "d" in names and "Q" not in names and not question.hard and question.measure != "fixed-point"
+
+
 def measured(question: Question, facts: Facts, values: Mapping[str, Array]) -> dict[str, Array]:
     """The constants of a batch, with those that the claim asks for. `values` are those of its coordinates."""
+    if "repeats" in values:
+        facts = facts.knowing(d=facts.measured("d") * np.maximum(np.round(values["repeats"]), 1))
     if "beta" in needed(question):
         beta = np.full(len(facts.start), question.fixed_value("beta", 0))
         if "beta" in values:

@@ -20,6 +20,7 @@ from ratecheck.numerics import Array, quietly
 from ratecheck.problems.base import Instance
 from ratecheck.problems.clients import Clients
 from ratecheck.problems.interpolated import Interpolated
+from ratecheck.problems.repeated import Repeated
 from ratecheck.settings.base import Family, Gap, Measure, Parameter, Question, Setting, Showcase
 from ratecheck.settings.local import class_instances, confirming, interpolated, requested, selection, worst_case_classes
 from ratecheck.settings.local.assumptions import ASSUMPTIONS, CLASSES, RELATIONS
@@ -146,6 +147,8 @@ class Local(Setting):
             return interpolated.unmet(question, instance)
         if not isinstance(instance, Clients):
             return "it has no clients with losses"
+        if isinstance(instance, Repeated):
+            instance = instance.block  # Its copies meet what it does.
         for name, assumption in ASSUMPTIONS.items():
             if name in question.assume and not assumption.holds(instance):
                 return f"it is not {name}"

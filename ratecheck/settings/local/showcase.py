@@ -9,11 +9,12 @@ from ratecheck.algorithms import algorithm_named
 from ratecheck.algorithms.parameters import own_parameters
 from ratecheck.engines.run import DRIFT
 from ratecheck.settings.base import Question, Showcase
+from ratecheck.settings.local.assumptions import Freedom
+from ratecheck.settings.local.composing.menu import of_lines
+from ratecheck.settings.local.families.composed import exactly
 from ratecheck.settings.local.families.fixed_point import FixedPoints
-from ratecheck.settings.local.families.lines import Lines
 from ratecheck.settings.local.families.mirrored import Mirrored
-from ratecheck.settings.local.families.shuffled import Shuffled
-from ratecheck.settings.local.family import needs_moments
+from ratecheck.settings.local.family import allows, needs_moments
 from ratecheck.settings.local.hard import HARD
 
 
@@ -39,10 +40,13 @@ _ROUNDS = {
 }
 
 
-def _on_lines(family: Lines, base: Mapping[str, float]) -> Showcase:
-    base = {**base, "start": 1, "side": 1, "steep tilt": 0.1, "slow tilt": 0.1}
-    axes = {each.name for each in family.coordinates}
-    base = {name: value for name, value in base.items() if "tilt" not in name or name in axes}
+def _on_lines(question: Question, base: Mapping[str, float]) -> Showcase:
+    listed = 2 if allows(question, Freedom.HETEROGENEITY) else 1
+    in_turn = algorithm_named(question.algorithm).in_turn
+    family = exactly(question, of_lines(question, listed, differs=not in_turn))
+    base = {**base, "start": 1, "side": 1, "tilt": 0.1}
+    if "tilt" not in {each.name for each in family.coordinates}:
+        del base["tilt"]
     if family.obstacle():
         return Showcase(family, base, {})
     return Showcase(family, base, _SWEEPS, {name: _ROUNDS[name] for name in ("epsilon", "kappa", "K")})
@@ -64,9 +68,9 @@ def showcase(question: Question) -> Showcase:
     if question.measure == "fixed-point":
         pair = {"curvature 0 0": 1, "curvature 1 0": 0.1, "optimum 1 0": 1, "zeta": 1, "eta": 0.5}
         return Showcase(FixedPoints(question, 2, 1), base | pair, {"K": _spaced(1, 200, 13), "eta": _SWEEPS["eta"]})
-    if needs_moments(question) and not method.in_turn and question.measure != DRIFT:
-        return _on_lines(Lines(question), base)
-    family = Shuffled(question) if method.in_turn else Mirrored(question)
+    if method.in_turn or (needs_moments(question) and question.measure != DRIFT):
+        return _on_lines(question, base)
+    family = Mirrored(question)
     if family.obstacle():
         return Showcase(family, base, {})  # Only real steps could draw the sweeps, and they cannot go that far.
     return Showcase(family, base, _SWEEPS, _ROUNDS)

@@ -12,12 +12,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from ratecheck.numerics import Array
+from ratecheck.numerics import Array, crossing
 from ratecheck.problems.constants import Facts
 from ratecheck.problems.lines import Washboards
 from ratecheck.problems.smooth import Smooth
 from ratecheck.settings.base import Coordinate, Question
-from ratecheck.settings.coordinates import crossing
 from ratecheck.settings.local.assumptions import WITHOUT_CONVEXITY_UNDEFINED, Freedom
 from ratecheck.settings.local.batch import RunBatch
 from ratecheck.settings.local.family import LocalFamily, behaviour, freedoms
