@@ -43,13 +43,7 @@ def exclusively(function: Callable[Arguments, Returned]) -> Callable[Arguments, 
 
 def quietly(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     """Mark a function in which log(0), overflow and NaN are ordinary values and raise no warning."""
-
-    @functools.wraps(function)
-    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Returned:
-        with np.errstate(all="ignore"):
-            return function(*args, **kwargs)
-
-    return wrapper
+    return np.errstate(all="ignore")(function)
 
 
 @quietly

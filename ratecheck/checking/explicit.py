@@ -1,8 +1,9 @@
 """Claims with explicit constants, which one point refutes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -23,12 +24,29 @@ _NO_POINT = "No point was found at which the bound fails, but there is a ray alo
 
 def decide(landscapes: list[Landscape], random: np.random.Generator) -> Decision:
     landscapes = [each for each in landscapes if each.computable] or landscapes
-    decision = _by_single_points(landscapes, random)
+
+    @cache
+    def hunted() -> list[Hunt]:
+        return _hunts_up_to_constants(landscapes, random)
+
+    decision = _by_single_points(landscapes, hunted, random)
     if decision.verdict == "refuted" and landscapes[0].claim.reading.off_by_one:
         decision = in_doubt_by_one(decision)
     elif decision.verdict != "consistent":
         return decision
-    return _whatever_its_constants(decision, landscapes, random)
+    return _whatever_its_constants(decision, landscapes[0].claim, hunted())
+
+
+def _hunts_up_to_constants(landscapes: list[Landscape], random: np.random.Generator) -> list[Hunt]:
+    """Each is given back on the landscape of the claim itself, whose points are the same. Its ray keeps the other."""
+    looser = replace(landscapes[0].claim, constants="order")
+    of_family = {each.family: each for each in landscapes}
+    hunts = []
+    for hunt in refutation.hunt_all([Landscape(looser, family) for family in of_family], random):
+        own = of_family[hunt.landscape.family]
+        own.count_also(hunt.landscape.trials, hunt.landscape.admissible, hunt.landscape.dimension)
+        hunts.append(replace(hunt, landscape=own))
+    return hunts
 
 
 def in_doubt_by_one(refuted: Decision) -> Decision:
@@ -43,27 +61,27 @@ def _hides_factors(claim: Claim) -> bool:
     return any(condition.kind == "hidden" for condition in claim.conditions)
 
 
-def _by_single_points(landscapes: list[Landscape], random: np.random.Generator) -> Decision:
+def _by_single_points(
+    landscapes: list[Landscape], hunted: Callable[[], list[Hunt]], random: np.random.Generator
+) -> Decision:
     claim = landscapes[0].claim
     hidden = _hides_factors(claim)
-    hunts: list[Hunt] = []
     within: list[Found] = []
     unconfirmed: list[Found] = []
 
-    for found in _candidates(landscapes, hunts, random):
+    for found in _candidates(landscapes, hunted, random):
         rough = found.landscape.family.approximate
         if found.excess <= (APPROXIMATION if rough else ROUNDING):
             if not rough or claim.side == "lower":
                 within.append(found)
         elif not hidden and (points := shrinking.single_point(found)):
-            return replace(_refuted(found.landscape, points[0], found.excess), hunts=hunts, worst=[found])
+            return replace(_refuted(found.landscape, points[0], found.excess), worst=[found])
         elif hidden or shrinking.stands(found):
             unconfirmed.append(found)
     doubts = [found.excess for found in unconfirmed]
-    if hunts and (points := hunts[-1].points):
-        if not hidden:
-            return replace(_refuted(hunts[-1].landscape, points[0], points[-1].excess), hunts=hunts)
-        doubts.append(points[-1].excess)
+    hunts = hunted()
+    if broken := _on_the_ray(claim, hunts, max(doubts, default=largest_excess(within))):
+        return broken
     if not doubts:
         excess = largest_excess(within)
         reason = f"No violation was found. {constant_sentence(claim, excess)}"
@@ -81,11 +99,18 @@ def _refuted(landscape: Landscape, point: Point, excess: float) -> Decision:
     return Decision("refuted", reason, max(excess, point.excess), Witness(claim, (point,)))
 
 
-def _whatever_its_constants(so_far: Decision, landscapes: list[Landscape], random: np.random.Generator) -> Decision:
-    """A generous constant can put a wrong exponent or a missing term beyond the search. A ray still shows it."""
-    claim = landscapes[0].claim
-    looser = replace(claim, constants="order")
-    hunts = refutation.hunt_all([Landscape(looser, each.family) for each in landscapes], random)
+def _on_the_ray(claim: Claim, hunts: list[Hunt], excess: float) -> Decision | None:
+    """A generous constant can put a wrong exponent or a missing term beyond the search. A ray still gets there."""
+    witness = hunts[-1].witness if hunts and not _hides_factors(claim) else None
+    for point in (*witness.points, *(witness.ray.points if witness.ray else ())) if witness else ():
+        points = shrinking.finished(claim, [point])
+        if points and shrinking.breaks(claim, points):
+            return replace(_refuted(hunts[-1].landscape, points[0], excess), hunts=hunts)
+    return None
+
+
+def _whatever_its_constants(so_far: Decision, claim: Claim, hunts: list[Hunt]) -> Decision:
+    """A ray that grows leaves the claim in doubt, even if no point on it could be shown to break it."""
     if not hunts or not (witness := hunts[-1].witness):
         for hunt in hunts:
             far = hunt.landscape.family.far
@@ -95,11 +120,8 @@ def _whatever_its_constants(so_far: Decision, landscapes: list[Landscape], rando
                 reason = f"{_NO_POINT} seems to fail in the end. {growth}"
                 return replace(so_far, verdict="inconclusive", reason=reason, hunts=hunts)
         return so_far
-    landscape = Landscape(claim, hunts[-1].landscape.family)
-    for point in () if _hides_factors(claim) else (*witness.points, *(witness.ray.points if witness.ray else ())):
-        points = shrinking.finished(claim, [point])
-        if points and shrinking.breaks(claim, points):
-            return replace(_refuted(landscape, points[0], so_far.excess), hunts=hunts)
+    if claim.reading.off_by_one and (broken := _on_the_ray(claim, hunts, so_far.excess)):
+        return broken  # One iterate more or less does not mend that.
     reason = (
         f"{_NO_POINT} fails for every constant. {explanation.along_witness(witness, hunts[-1].landscape)} "
         'With constants = "order" that gives a witness.'
@@ -117,12 +139,13 @@ def _why_unconfirmed(claim: Claim) -> str:
     return "it could not be confirmed"
 
 
-def _candidates(landscapes: list[Landscape], hunts: list[Hunt], random: np.random.Generator) -> Iterator[Found]:
-    """The worst point of each family, from the smallest instances, and then points far out. Fills `hunts`."""
+def _candidates(
+    landscapes: list[Landscape], hunted: Callable[[], list[Hunt]], random: np.random.Generator
+) -> Iterator[Found]:
+    """The worst point of each family, from the smallest instances, and then points far out."""
     bound = landscapes[0].claim.bound.expr
     near = [each for each in landscapes if each.family.near is not None]
     yield from sharing.each(worst_nearby, near, random, bound=bound, thorough=True)
-    hunts += refutation.hunt_all([each for each in landscapes if not each.family.approximate], random)
-    for hunt in hunts:
-        for share in (0.1, 0.25, 0.5, 1.0):
+    for hunt in hunted():
+        for share in () if hunt.landscape.family.approximate else (0.1, 0.25, 0.5, 1.0):
             yield best_of(hunt.landscape, hunt.landscape.scaled(hunt.best, share), bound, margins=True)

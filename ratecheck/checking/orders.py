@@ -69,12 +69,7 @@ def _without_constants(worst: list[Found]) -> float:
     claim = worst[0].landscape.claim if worst else None
     if claim is None or any(condition.kind == "hidden" for condition in claim.conditions):
         return -math.inf
-    ratios = [
-        best_of(each.landscape, each.point[None], refutation.up_to_constants(claim.bound.expr), each.margins).excess
-        for each in worst
-        if each.excess > -math.inf
-    ]
-    return max(ratios, default=-math.inf)
+    return max((each.without_constants for each in worst if each.excess > -math.inf), default=-math.inf)
 
 
 def _worst_points(landscapes: list[Landscape], hunts: list[Hunt], random: np.random.Generator) -> list[Found]:

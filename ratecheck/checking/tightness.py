@@ -123,7 +123,7 @@ def _needed(landscape: Landscape, term: sympy.Expr, points: Array) -> bool:
         return found.excess > 0 and shrinking.single_point(found, shrink=False, margins=True) is not None
     result = Hunt(reduced, refutation.up_to_constants(rest))
     refutation.follow(result, points, shrink=False)
-    return result.points is not None
+    return result.witness is not None
 
 
 @quietly

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -311,8 +311,7 @@ class Claim:
     def implied(self) -> list[Condition]:
         """The relations between the constants that hold on every instance within the assumptions."""
         texts = [text for name in sorted(self.question.assume) for text in self.setting.assumptions[name]]
-        scope = Scope(self.setting.notation)
-        found = [condition for text in (*self.setting.relations, *texts) for condition in read_conditions(text, scope)]
+        found = [each for text in (*self.setting.relations, *texts) for each in _relation(self.setting, text)]
         # A method's own parameter may have taken the name of a constant.
         own = {parameter.name for parameter in self.setting.parameters if parameter.optional}
         return [condition for condition in found if own.isdisjoint(condition.names)]
@@ -373,3 +372,8 @@ def _between(units: Units, first: sympy.Expr, second: sympy.Expr) -> str | None:
         return units.complaint(second, units.of(first), "the other side has unit")
     except ImbalanceError as error:
         return units.complaint(error.term, error.wanted, error.why)
+
+
+@lru_cache(maxsize=256)
+def _relation(setting: Setting, text: str) -> Sequence[Condition]:
+    return read_conditions(text, Scope(setting.notation))

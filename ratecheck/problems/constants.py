@@ -63,11 +63,13 @@ class Facts:
     @quietly
     def constants(self, also: Collection[str] = ()) -> dict[str, Array]:
         """The usual ones, and those of `ON_REQUEST` that are named."""
+        names = _usual_and(also)
         found = dict(self.known)
-        for name in _usual_and(also):
+        so_far = replace(self, known=found)
+        for name in names:
             if CONSTANTS[name].formula:
-                found[name] = replace(self, known=found).measured(name)
-        return {name: found[name] for name in _usual_and(also) if name in found}
+                found[name] = so_far.measured(name)
+        return {name: found[name] for name in names if name in found}
 
     @quietly
     def least_beta(self) -> Array:
@@ -141,6 +143,8 @@ def _precise_root_mean_square(facts: PreciseFacts, vectors: Array) -> arb:
 
 
 def _diameter(points: Array) -> Array:
+    if len(points) <= 2:
+        return length(points[0] - points[-1])
     if points.shape[1] == 1:
         return np.array([geometry.diameter(points[:, 0])])  # One instance may list thousands of clients.
     first, second = np.triu_indices(len(points))
@@ -155,6 +159,8 @@ def _tau(facts: Facts) -> Array:
     """
     hessians = facts.losses.hessians
     clients, n = hessians.shape[:2]
+    if clients == 1:
+        return np.zeros(n)
     if n == 1 and all(bend.shared(0, m).all() for bend in facts.bends for m in range(clients)):
         return np.array([geometry.spectral_diameter(hessians[:, 0])])
     extremes = [(bend, bend.extreme(top=True)[:, :, 0], bend.extreme(top=False)[:, :, 0]) for bend in facts.bends]

@@ -4,6 +4,7 @@ A true bound is nearly met on wide plateaus, such as where nothing has moved yet
 each term gets an island that is rewarded for making that term the largest.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -13,6 +14,7 @@ import sympy
 
 from ratecheck.engines import tuning
 from ratecheck.evidence import held
+from ratecheck.evidence.hidden import up_to_constants
 from ratecheck.evidence.thresholds import CEILING
 from ratecheck.numerics import Array, quietly
 from ratecheck.search.evolution import Evolution
@@ -25,6 +27,10 @@ _TOLL_ON_STRAIN = 30
 """Steeper than any power with which a hidden factor depends on a held number, so that no island goes for that."""
 _VANISHING_SHARE = 0.85
 """The part of a vanishing coordinate's range below this share of its lower end means exactly 0."""
+
+_SHORTEST_STINT = 6
+_LEVEL = {True: 1e-3, False: 0.02}
+"""A smaller gain ends the search for a constant: a thorough one, which has to see 1%, and one that only reports it."""
 
 Objective = Callable[[Sample], Array]
 
@@ -43,16 +49,17 @@ class Found:
     point: Array
     excess: float
     margins: bool = False
+    without_constants: float = -math.inf
+    """The excess over the bound with each term's constant at 1."""
 
 
 def capped(excess: Array) -> Array:
     """A log ratio, compressed past CEILING so that one astronomic value does not hide the slopes."""
-    size = np.minimum(np.abs(excess), 1e300)
-    if not (size > CEILING).any():
-        return excess
-    return np.where(size > CEILING, np.sign(excess) * (CEILING + np.log(np.maximum(size, CEILING) / CEILING)), excess)
+    beyond = np.log(np.minimum(np.maximum(np.abs(excess), CEILING), 1e300) / CEILING)
+    return np.asarray(np.minimum(np.maximum(excess, -CEILING), CEILING) + np.copysign(beyond, excess))
 
 
+@lru_cache(maxsize=64)
 def ratio(bound: sympy.Expr) -> Objective:
     return lambda sample: capped(sample.promise(bound))
 
@@ -70,6 +77,7 @@ def _other_terms(bound: sympy.Expr, term: sympy.Expr) -> list[sympy.Expr]:
     return [each for each in terms_of(bound) if each != term]
 
 
+@lru_cache(maxsize=256)
 def ratio_where_leading(bound: sympy.Expr, term: sympy.Expr, wanted: float, weight: float = 0.5) -> Objective:
     return lambda sample: capped(sample.promise(bound)) + weight * np.minimum(lead(sample, term, bound) - wanted, 0)
 
@@ -136,9 +144,9 @@ class Search:
     def _score(self, population: Array) -> Array:
         islands, size, width = population.shape
         sample = self.landscape.sample(self._decoded(population).reshape(-1, width), self._effort, self._margins)
-        scores = [
-            island.objective(sample)[index * size : (index + 1) * size] for index, island in enumerate(self.islands)
-        ]
+        # An objective scores the whole sample at once, and islands may share one.
+        scored = {each: each(sample).reshape(islands, size) for each in {island.objective for island in self.islands}}
+        scores = [scored[island.objective][index] for index, island in enumerate(self.islands)]
         toll = _toll_on_accuracy(sample).reshape(islands, size) if self._margins else 0.0
         if sample.claim.held:
             toll = toll + _TOLL_ON_STRAIN * held.strain(sample.claim, sample.logs).reshape(islands, size)
@@ -151,12 +159,31 @@ class Search:
         best: Array = self._decoded(self._evolution.best()[:, None])[:, 0]
         return best
 
+    def gains(self, generations: int) -> float:
+        """Runs them, and gives the most that any island gained. It is inf while no point is admissible."""
+        before = self._evolution.scores.max(axis=1)
+        self._evolution.run(generations)
+        after = self._evolution.scores.max(axis=1)
+        return float((after - before).max()) if after.max() > _INFEASIBLE else math.inf
+
+    @property
+    def highest(self) -> float:
+        return float(self._evolution.scores.max())
+
+    def run_until_level(self, most: int, least_gain: float) -> Array:
+        """As `run`, but it ends after a quarter of the generations in which no island gained `least_gain`."""
+        stint = max(most // 4, _SHORTEST_STINT)
+        for done in range(0, most, stint):
+            if self.gains(min(stint, most - done)) < least_gain:
+                break
+        return self.run(0)
+
 
 def worst_nearby(landscape: Landscape, bound: sympy.Expr, random: np.random.Generator, thorough: bool) -> Found:
     """The largest ratio within the family's near range, with hidden factors taken as 1."""
     size, claim = landscape.family.near, landscape.claim
     assert size is not None
-    islands, generations = [Island(size, ratio(bound)), Island(size / 3, ratio(bound))], 9.0
+    islands, generations = [Island(size, ratio(bound)), Island(size / 3, ratio(bound))], 7.0
     if thorough:
         terms = terms_of(bound)[:MOST_ISLAND_TERMS]
         islands += [Island(size / 2, ratio(bound), bare=True)]
@@ -165,16 +192,18 @@ def worst_nearby(landscape: Landscape, bound: sympy.Expr, random: np.random.Gene
     effort, population = tuning.FAIR if thorough else tuning.ROUGH, 24 if thorough else 16
     fewest = round(landscape.family.fewest_generations * landscape.share) // (1 + thorough)
     first = max(round(generations * landscape.effort), fewest)
-    points = Search(landscape, islands, population, random, effort).run(first)
+    points = Search(landscape, islands, population, random, effort).run_until_level(first, _LEVEL[thorough])
     if thorough:
         # Polish each island's best, since a constant that is 1% too small must be found.
         plain = [Island(island.size, ratio(bound)) for island in islands]
         polish = Search(landscape, plain, 12, random, effort, around=points, reach=0.08)
-        points = polish.run(round(generations * landscape.effort * 0.7))
+        points = polish.run_until_level(round(generations * landscape.effort * 0.7), _LEVEL[True] / 10)
     return best_of(landscape, points, bound)
 
 
 def best_of(landscape: Landscape, points: Array, bound: sympy.Expr, margins: bool = False) -> Found:
     """The worst of some points, after tuning the step with care."""
-    excess = landscape.sample(points, tuning.CAREFUL, margins).excess(bound)
-    return Found(landscape, points[excess.argmax()], float(excess.max()), margins)
+    sample = landscape.sample(points, tuning.CAREFUL, margins)
+    excess = sample.excess(bound)
+    plain = sample.excess(up_to_constants(landscape.claim.bound.expr))[excess.argmax()]
+    return Found(landscape, points[excess.argmax()], float(excess.max()), margins, float(plain))

@@ -136,6 +136,12 @@ class Landscape:
         self.dimension = 0.0
         """The largest d among the admissible points."""
 
+    def count_also(self, trials: int, admissible: int, dimension: float) -> None:
+        """Points that were tried on another copy of this landscape."""
+        self.trials += trials
+        self.admissible += admissible
+        self.dimension = max(self.dimension, dimension)
+
     @property
     def effort(self) -> float:
         return self.family.effort * self.share

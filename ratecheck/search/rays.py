@@ -37,6 +37,8 @@ _ESTIMATES_BEND = 1.0
 """Estimates err by up to a quarter in logarithms, and a second difference adds up four of them."""
 _FASTER = 1.25
 """A slope that gains this factor from one stretch to the next is not that of a power."""
+_DIP = -12.0
+"""An excess below this is no constant, but a term that has not decayed yet."""
 _LEAST_GAIN = 0.15
 """A move that gains less than this is noise of the rough tuning."""
 
@@ -92,10 +94,11 @@ def along(landscape: Landscape, points: Array, multiples: Array, effort: tuning.
 @quietly
 def growths(landscape: Landscape, points: Array, bound: sympy.Expr) -> list[Growth]:
     """How the ratio grows along the ray through each point, followed beyond it."""
-    far = landscape.family.far
-    found = _growths(landscape, points, bound, tuning.CAREFUL if far and not landscape.costly else tuning.FAIR)
-    # Nested tuning with care costs ten times more. It can only lower the errors, so it is kept for rays that grow.
-    growing = [index for index, each in enumerate(found) if far and landscape.costly and each.kind != "none"]
+    found = _growths(landscape, points, bound, tuning.FAIR)
+    # Tuning with care costs several times more. It can only lower the errors, so it is kept for rays that grow.
+    with_care = landscape.family.far and bool(landscape.claim.chosen)
+    upper = landscape.claim.side == "upper"
+    growing = [index for index, each in enumerate(found) if with_care and (each.kind != "none" or not upper)]
     careful = _growths(landscape, points[growing], bound, tuning.CAREFUL) if growing else []
     for index, growth in zip(growing, careful, strict=True):
         found[index] = growth
@@ -215,7 +218,7 @@ def steepness(landscape: Landscape, bound: sympy.Expr, least: float) -> Merit:
     if estimated:
         shares = (0.4, 0.9, 1.8)
     elif family.far:
-        shares = (0.2, 0.6, 1.1)
+        shares = (0.2, 0.5, 1.1)
     else:
         shares = (0.6, 0.9, 1.3)
     sizes = reach_of(landscape) * np.array(shares)
@@ -231,6 +234,9 @@ def steepness(landscape: Landscape, bound: sympy.Expr, least: float) -> Merit:
         # Past the ceiling, equal values still count as rising.
         rising = early < np.where(near >= CEILING, near + 1, near)
         promptness = np.where((early > -3) & rising, 1.0, 0.0)
+        if family.far:
+            # A witness starts at about the near size, and cannot use a ray that is still in a dip there.
+            promptness = promptness + (near > _DIP)
         if estimated:
             log_work = np.reshape(sum(sample.logs[name] for name in counts), (-1, 3))[:, 0]
             promptness = promptness + 6 * np.clip(early / log_work, -0.3, 0.5) + 1.8

@@ -7,6 +7,8 @@ then measured. Those that grow are simplified and handed to `following`, which t
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -16,10 +18,11 @@ from ratecheck import clock
 from ratecheck.claims.model import Claim
 from ratecheck.engines import tuning
 from ratecheck.evidence.hidden import most_generous, up_to_constants
-from ratecheck.evidence.points import Point
 from ratecheck.evidence.thresholds import (
     BEYOND_LOGARITHMS,
     CEILING,
+    FAINT_POWER,
+    FAR_LEVEL,
     IMPLAUSIBLE,
     LEAST_LOGARITHM,
     LEAST_POWER,
@@ -49,10 +52,13 @@ from ratecheck.symbolic.terms import terms_of, without_constants
 __all__ = ["LEAD", "Hunt", "follow", "hunt", "hunt_all", "up_to_constants"]
 
 POPULATION = 24
-STAGES = (10, 15, 20, 25)
-"""Generations between looks at the best rays. Most false claims fall at the first."""
-_COSTLY_STAGES = (25, 45)
-"""The same for a family that gets little effort, since there a look costs as much as many generations."""
+_MEMBERS_A_COORDINATE = 2.25
+MOST_GENERATIONS = 70
+_STINT = 8
+_SHORTEST_STINT = 4
+"""Generations, at the effort 1 and at least. Most false claims fall after the first stint."""
+_LEVEL = 0.01
+"""A hunt ends with a stint in which no island gained this power of t. That is a third of the least that counts."""
 LEAD = 0.2
 """A term's island wants it to exceed the others by t^LEAD."""
 _GUIDED_LEADS = (1 / 16, 1 / 8, 1 / 2)
@@ -61,6 +67,7 @@ _MOST_FOLLOWED = 2
 """Of the suspect rays at each look. The islands often share theirs, and following one takes up to seconds."""
 _PLATEAU = (-2.0, 6.0)
 """The log ratios that hidden constants and logarithms give a tight bound."""
+_TRIAL_POINTS = 8
 _FURTHEST_STEPPED = math.log(1e6)
 
 
@@ -82,10 +89,6 @@ class Hunt:
     given_up: bool = False
     seed: Any = None
     """Of its random stream, with which it can be retraced."""
-
-    @property
-    def points(self) -> list[Point] | None:
-        return list(self.witness.points) if self.witness else None
 
 
 def hunt_all(landscapes: list[Landscape], random: np.random.Generator, guide: sympy.Expr | None = None) -> list[Hunt]:
@@ -116,14 +119,25 @@ def hunt(
     effort = landscape.effort
     result = Hunt(landscape, up_to_constants(landscape.claim.bound.expr), patient=patient)
     result.seed = random.bit_generator.seed_seq
-    population = POPULATION // 2 if landscape.costly else POPULATION
-    islands = _islands(landscape, result.bound) if guide is None else _guided(landscape, result.bound, guide)
+    # Differences of the members must span the coordinates, and a few for each are enough for that.
+    population = int(np.clip(_MEMBERS_A_COORDINATE * len(landscape.coordinates), POPULATION // 2, POPULATION))
+    population = POPULATION // 2 if landscape.costly else population
+    islands = _islands(landscape, result.bound, random) if guide is None else _guided(landscape, result.bound, guide)
     search = Search(landscape, islands, population, random, margins=True)
-    for generations in STAGES if effort > 0.5 else _COSTLY_STAGES:
-        result.best = search.run(max(1, round(generations * effort)))
-        follow(result, result.best)
+    most = max(round(MOST_GENERATIONS * effort), 2)
+    stint = max(round(_STINT * effort), _SHORTEST_STINT)
+    for number, done in enumerate(range(0, most, stint), start=1):
+        gain = search.gains(min(stint, most - done))
+        level = number > 1 and gain < _LEVEL * rays.reach_of(landscape)
+        # A look at the rays costs as much as several generations. Before the end, it waits for a ratio above 1.
+        early = number in ((1, 3) if effort > 0.5 else (2,)) and search.highest > LEAST_LOGARITHM
+        if early or level or done + stint >= most:
+            result.best = search.run(0)
+            follow(result, result.best)
         if result.witness or result.given_up:
             return result
+        if level:
+            break
     if not landscape.family.far:
         _borrow_a_ray(result, random)
     return result
@@ -149,28 +163,31 @@ def _borrow_a_ray(result: Hunt, random: np.random.Generator) -> None:
             result.ray = ray
             result.growth = other.growth
             result.witness = witness
-        else:
-            _follow_in_longer_runs(result, ray, shrink=True)
+        elif longer := _in_longer_runs(ray, result.bound):
+            _records_a_witness(result, *longer)
 
 
-def _follow_in_longer_runs(result: Hunt, ray: Ray, shrink: bool) -> bool:
-    """Records a witness on a short ray, if there is one as far out as its family can afford for a few runs."""
+def _in_longer_runs(ray: Ray, bound: sympy.Expr) -> tuple[Ray, Growth] | None:
+    """A short ray as far out as its family can afford for a few runs, if that is much further than the search went."""
     claim = ray.landscape.claim
     further = ray.landscape.family.further()
     if further is None:
-        return False
+        return None
     family, most_work = further
     reach = rays.reach_of(ray.landscape)
     logs = ray.at(np.array([0.0, reach]), tuning.ROUGH).logs
     first, then = sum(logs[rule.parameter.name] for rule in claim.rules if rule.parameter.count) + np.zeros(2)
     end = min(reach * (math.log(most_work) - first) / max(then - first, 1e-9), _FURTHEST_STEPPED)
-    if end < 2 * reach:
-        return False
+    if end < 1.75 * reach:
+        return None
     longer = Ray(Landscape(claim, family), ray.direction)
-    growth = longer.growth(result.bound, end)
-    if growth.kind != "power" or not (witness := Following(longer, growth, shrink).witness()):
+    return longer, longer.growth(bound, end)
+
+
+def _records_a_witness(result: Hunt, ray: Ray, growth: Growth, shrink: bool = True) -> bool:
+    if growth.kind != "power" or not (witness := Following(ray, growth, shrink).witness()):
         return False
-    result.ray = longer
+    result.ray = ray
     result.growth = growth
     result.witness = witness
     return True
@@ -195,13 +212,23 @@ def _with_plain_steps(claim: Claim) -> Claim:
     return replace(claim, rules=rules, conditions=conditions)
 
 
-def _islands(landscape: Landscape, bound: sympy.Expr) -> list[Island]:
-    """One for each term, one for the whole bound, and one where everything vanishes that can."""
+def _islands(landscape: Landscape, bound: sympy.Expr, random: np.random.Generator) -> list[Island]:
+    """One for each term, one for the whole bound, and one where everything vanishes that can.
+
+    A term that is 0 on the whole family, such as one in sigma on noiseless clients, leaves its island to another.
+    """
     size = rays.reach_of(landscape)
-    leading = [ratio_where_leading(bound, term, LEAD * size) for term in terms_of(bound)[:MOST_ISLAND_TERMS]]
+    terms = terms_of(bound)[:MOST_ISLAND_TERMS]
+    trial = landscape.sample(random.uniform(*landscape.box(1.0), size=(_TRIAL_POINTS, len(landscape.coordinates))))
+    live = [term for term in terms if (trial.log_of(term) != -np.inf).any()] or terms
+    heirs = cycle(live[::-1])
+    leading = [ratio_where_leading(bound, term if term in live else next(heirs), LEAD * size) for term in terms]
     islands = [Island(size, objective) for objective in leading]
     islands.append(Island(size, ratio(bound)))
-    islands.append(Island(size, ratio(bound), bare=True))
+    if landscape.vanishing.any():
+        islands.append(Island(size, ratio(bound), bare=True))
+    else:
+        islands.append(Island(size, ratio_where_leading(bound, next(heirs), LEAD * size)))
     if landscape.family.far and not landscape.family.approximate:
         # A bound of few terms has few islands, so each term can have two.
         for _ in range(2 if len(leading) < 3 else 1):
@@ -216,6 +243,7 @@ def _guided(landscape: Landscape, bound: sympy.Expr, guide: sympy.Expr) -> list[
     return [Island(size, ratio_where_exceeded(bound, term, lead * size)) for term in terms for lead in _GUIDED_LEADS]
 
 
+@lru_cache(maxsize=256)
 def _roaming(objective: Objective) -> Objective:
     """The objective with a plateau where logarithms live, so that an island wanders over all that is tight.
 
@@ -235,7 +263,8 @@ def follow(result: Hunt, points: Array, shrink: bool = True) -> None:
     bound = result.bound
     growths = rays.growths(landscape, points, bound)
     result.furthest = max([result.furthest, *(growth.size for growth in growths if growth.last > -np.inf)])
-    reached = float(np.max(landscape.sample(points, tuning.FAIR, margins=True).promise(bound)))
+    sample = landscape.sample(points, tuning.FAIR, margins=True)
+    reached = float(np.max(sample.promise(bound)))
     ranked = sorted(zip(points, growths, strict=True), key=lambda pair: -pair[1].last)
     # A power may hide behind a high power of a logarithm until the ray is simplified, so any growth is suspect.
     suspects = [
@@ -243,7 +272,7 @@ def follow(result: Hunt, points: Array, shrink: bool = True) -> None:
         for point, growth in ranked
         if growth.kind != "none" and _passes(landscape, point, growth, reached)
     ]
-    if not suspects and (on_a_cliff := _on_a_cliff(landscape, points)) is not None:
+    if not suspects and (on_a_cliff := _on_a_cliff(landscape, sample)) is not None:
         _followed(result, points[on_a_cliff], replace(growths[on_a_cliff], kind="none", slope=0.0), reached, shrink)
         if result.witness:
             return
@@ -275,7 +304,7 @@ def follow(result: Hunt, points: Array, shrink: bool = True) -> None:
     result.growth = growth
 
 
-def _on_a_cliff(landscape: Landscape, points: Array) -> int | None:
+def _on_a_cliff(landscape: Landscape, sample: Sample) -> int | None:
     """The point whose ratio is past what hidden factors explain, though no ray through the points grows.
 
     At a given step the worst R is a multiple of kappa, and the ray through such a point soon passes it and falls
@@ -284,7 +313,7 @@ def _on_a_cliff(landscape: Landscape, points: Array) -> int | None:
     if landscape.claim.constants == "explicit":
         return None
     level = UNEXPLAINED[landscape.claim.constants] if landscape.family.far else STEPPED_LEVEL
-    excess = landscape.sample(points, tuning.FAIR, margins=True).excess(most_generous(landscape.claim))
+    excess = sample.excess(most_generous(landscape.claim))
     return int(excess.argmax()) if excess.max() > level else None
 
 
@@ -308,9 +337,10 @@ def _followed(result: Hunt, point: Array, growth: Growth, reached: float, shrink
             if witness.ray or not exact:
                 return []
             continue  # The plainer ray may have lost the slope that `verify` needs.
-        if ray is not found and _follow_in_longer_runs(result, ray, shrink):
+        longer = _in_longer_runs(ray, result.bound)
+        if longer and _records_a_witness(result, *longer, shrink):
             return []
-        if following.levels_off():
+        if following.levels_off() or (longer and _has_levelled_off(longer[1])):
             doubts = [doubt for doubt in doubts if ray is not found or doubt[0] is not point]
         elif along.kind == "power" and along.last > reached:
             doubts.append((ray.direction, along))
@@ -318,6 +348,11 @@ def _followed(result: Hunt, point: Array, growth: Growth, reached: float, shrink
             result.given_up = True
             break
     return [] if result.witness else doubts
+
+
+def _has_levelled_off(growth: Growth) -> bool:
+    """Whether a ray that grew nearer in has stopped, at a ratio that a hidden constant can be."""
+    return growth.kind == "none" and growth.slope < FAINT_POWER and -math.inf < growth.last < FAR_LEVEL
 
 
 def _passes(landscape: Landscape, point: Array, growth: Growth, reached: float) -> bool:

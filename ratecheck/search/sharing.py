@@ -109,7 +109,5 @@ def _received(sent: bytes, landscape: Landscape) -> Any:
 
     with sympy.evaluate(False):
         outcome, trials, admissible, dimension = Unpacker(BytesIO(sent)).load()
-    landscape.trials += trials
-    landscape.admissible += admissible
-    landscape.dimension = max(landscape.dimension, dimension)
+    landscape.count_also(trials, admissible, dimension)
     return outcome

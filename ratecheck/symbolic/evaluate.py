@@ -48,13 +48,14 @@ def _signed(number: Any) -> Signed:
 
 
 def _add(a: Signed, b: Signed) -> Signed:
-    if isinstance(a[0], float) and isinstance(b[0], float) and a[0] == b[0]:
+    alike = a[0] == b[0]
+    if alike is True or (alike is not False and alike.all()):
         return a[0], np.logaddexp(a[1], b[1])
     top, gap = np.maximum(a[1], b[1]), -np.abs(a[1] - b[1])
     gap = np.where(np.isinf(top), -np.inf, gap)
     # log1p and expm1 keep (1 - eta mu)^R and 1 - (1 - eta mu)^K accurate when eta mu is tiny.
     opposite = np.where(gap < -1, np.log1p(-np.exp(gap)), np.log(-np.expm1(gap)))
-    return np.where(a[1] >= b[1], a[0], b[0]), top + np.where(a[0] == b[0], np.log1p(np.exp(gap)), opposite)
+    return np.where(a[1] >= b[1], a[0], b[0]), top + np.where(alike, np.log1p(np.exp(gap)), opposite)
 
 
 def _sum(*terms: Signed) -> Signed:

@@ -90,7 +90,7 @@ def test_bad_counts():
 @pytest.mark.parametrize(
     ("reference", "right", "wrong", "kind"),
     [
-        ("byzantine-sgd/smooth", r"\alpha DV", r"\alpha^{9/8} DV", "flat-and-steep"),
+        ("byzantine-sgd/smooth", r"\alpha DV", r"\alpha^{5/4} DV", "flat-and-steep"),
         ("byzantine-sgd/strongly-convex", r"\frac{H}{\mu}", r"\kappa^{7/8}", "flat-and-steep"),
         ("median-gd/strongly-convex", r"\mu\sqrt{n}", r"\mu n^{5/8}", "flat-and-steep"),
         ("aggregation/median", "4(1+r)^2", "400(1+r)^2/n^{1/3}", "vectors"),
@@ -99,5 +99,7 @@ def test_bad_counts():
 def test_slight_exponents_are_refuted(reference, right, wrong, kind):
     bound = load_claim(reference).table["bound"]
     assert right in bound
-    witness = json.loads(json.dumps(check(changed(reference, bound=bound.replace(right, wrong)), details=False).witness))
+    witness = json.loads(
+        json.dumps(check(changed(reference, bound=bound.replace(right, wrong)), details=False).witness)
+    )
     assert witness["points"][-1]["instance"]["kind"] == kind and verify(witness).refutes

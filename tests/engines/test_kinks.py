@@ -139,6 +139,15 @@ def test_the_first_round_of_scaffold_at_a_noisy_kink_at_any_size():
     assert least < (eta**2 / 8 * math.sqrt(2 / math.pi) * 2 / 3 * K**1.5) ** 2 < most < 2 * least
 
 
+def test_steeply_rising_weights_always_give_an_estimate():
+    """The last block of rounds may be so long that the weight at its start underflows."""
+    instance = shared_kink(pull=1.0)
+    eta = np.geomspace(1e-16, 1e-12, 40)
+    for R in (2**44 + 1, 15_900_000_000_000):
+        run = Run.on(instance, algorithm_named("local-sgd"), 10**6, R, output="weighted")
+        assert Kinked(instance, run).log_errors(eta) == pytest.approx(2 * np.log(eta * 1e6 / 6), abs=0.3)
+
+
 def test_no_drift_is_claimed_where_the_method_cancels_it():
     instance = shared_kink(pull=1.0, B=1.0)
     for method, how in (("scaffold", {}), ("scaffold", {"start": "warm", "output": "average"}), ("minibatch-sgd", {})):

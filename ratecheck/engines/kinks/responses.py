@@ -291,10 +291,13 @@ def _squared_drift(
     while left > 0:
         before = length
         # A block is no longer than the rounds so far. A mean sees only its start, so it wants a short one at the end.
-        too_long_to_end = power > 0 and (left > _NEGLIGIBLE * done or -log_keep * left > _STEEP)
+        # Where the weights rise steeply, that holds all the way there: a block then takes at most half of what is left.
+        rising = power > 0 and -log_keep * left > _STEEP
+        too_long_to_end = rising or (power > 0 and left > _NEGLIGIBLE * done)
+        longest = min(done, left / 2 if rising else left)
         level += 1
         length *= 2
-        while level > 0 and (length > done or length > left or (length == left and too_long_to_end)):
+        while level > 0 and (length > longest or (length == left and too_long_to_end)):
             level -= 1
             length /= 2
         last = left - length <= _NEGLIGIBLE * done and -log_keep * (left - length) <= _STEEP and done > 1 / _NEGLIGIBLE

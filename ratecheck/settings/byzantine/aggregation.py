@@ -49,7 +49,7 @@ class Clusters(Family):
 
     @property
     def effort(self) -> float:
-        return 0.4 if self.d > 1 and "geometric" in self.question.algorithm else 1.5
+        return 0.4 if self.d > 1 and "geometric" in self.question.algorithm else 1.0
 
     @property
     def description(self) -> str:

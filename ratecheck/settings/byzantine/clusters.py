@@ -30,10 +30,13 @@ def counts(values: Mapping[str, Array]) -> tuple[Array, Array]:
 def _taken(keys: Array, sizes: Array, first: Array, last: Array) -> Array:
     """How many of each cluster rank from `first` up to `last`, in each row of `keys` (points, rows, clusters)."""
     order = np.argsort(keys, axis=-1, kind="stable")
-    ordered = np.take_along_axis(sizes[:, None], order, axis=-1)
-    ends, limits = np.cumsum(ordered, axis=-1), (first[:, None, None], last[:, None, None])
-    taken = np.clip(ends, *limits) - np.clip(ends - ordered, *limits)
-    return np.take_along_axis(taken, np.argsort(order, axis=-1), axis=-1)
+    points = np.arange(len(keys))[:, None, None]
+    ordered = sizes[points, order]
+    ends = np.cumsum(ordered, axis=-1)
+    overlap = np.minimum(ends, last[:, None, None]) - np.maximum(ends - ordered, first[:, None, None])
+    taken = np.empty_like(overlap)
+    taken[points, np.arange(keys.shape[1])[:, None], order] = np.maximum(overlap, 0)
+    return taken
 
 
 def _trimmed(places: Array, sizes: Array, cut: Array) -> Array:

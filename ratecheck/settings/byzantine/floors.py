@@ -2,9 +2,10 @@
 
 On `FlatAndSteep` the output stays far from x*, for one of two reasons. Both hold at every step size.
 
-**Without noise it stalls** a/2 or more away, while 10 T mu <= H. At a step of up to 4/H, x moves by at most 4 mu a/H. At a larger one y
-stays b or more from its minimum. The projection then shrinks each move by the factor D/((eta H - 2) b) or less, so x
-moves by at most 5 mu a/H. A method without a projection diverges there. So few rounds leave no room for a restart.
+**Without noise it stalls** a/2 or more away, while 10 T mu <= H. At a step of up to 4/H, x moves by at most 4 mu a/H.
+At a larger one y stays b or more from its minimum. The projection then shrinks each move by the factor
+D/((eta H - 2) b) or less, so x moves by at most 5 mu a/H. A method without a projection diverges there. So few rounds
+leave no room for a restart.
 
 **With noise the two signs look alike.** Let r = mu a/v. Over N coins their laws are at most r sqrt(N) apart in total
 variation, by Hellinger's distance. That is r sqrt(m N) for all m machines. Or else each machine is corrupt with a
@@ -139,7 +140,7 @@ class _Floors(WorkerBatch):
         chance = np.where(V > 0, np.maximum(1 - distance, 0) / 2, _STALLED * parameters["T"] <= H)
         if self.question.statistic == "quantile":
             chance = chance > parameters["delta"]
-        logs = np.log(_least_error(self.question.measure, 1.0, 1.0, noisy=V.any()) * chance)
+        logs = np.log(_least_error(self.question.measure, 1.0, 1.0, noisy=bool(V.any())) * chance)
         return np.asarray(np.where(np.isnan(machines), np.nan, logs)[:, None] + 0 * parameters["eta"])
 
     def steps(self, parameters: Mapping[str, Array]) -> Steps:

@@ -17,8 +17,9 @@ from ratecheck.settings.base import Batch, Question
 from ratecheck.settings.local.requested import convexity, has_value, is_widened, requested
 from ratecheck.settings.local.run_constants import within_G
 
-_LOGARITHMS = (3, 40)
-"""A curvature a is learnt once eta a times the number of steps passes a logarithm: a small one, or a large one."""
+_LOGARITHMS = (3, 40, 600)
+"""A curvature a is learnt once eta a times the number of steps passes a logarithm: a small one, a large one, or that of
+an error at the end of a ray."""
 _FEWEST_ABSENT = 5e-13
 """As a share of M. Below it, a bound's 1 - S/M is lost in the rounding of their logarithms."""
 _STILL = 1e-4
@@ -89,11 +90,11 @@ class RunBatch(Batch):
         steps = run.steps * (1 if server_step is None else server_step)
 
         machines = run.M if run.sampled is None else run.sampled
-        small, large = _LOGARITHMS
+        small, *large = _LOGARITHMS
         likely = [
             ones,
             2 / (1 + mu + 1e-9),  # Balances the steepest and the flattest direction.
-            large / (mu * steps),
+            *(each / (mu * steps) for each in large),
             np.sqrt(machines * run.K * run.R) / (steps * sigma),  # Balances the start against the noise.
             *(small / (curvature * steps) for curvature in [mu, *self.slow_curvatures(parameters)]),
         ]

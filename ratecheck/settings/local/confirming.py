@@ -130,6 +130,7 @@ def _affordable_runs(sampler: Sampler) -> int:
     return CONFIRMING.runs(sampler.work)
 
 
+@lru_cache(maxsize=64)
 def tune(case: Case, largest: float, thorough: bool) -> tuple[float, float]:
     engine = case.engine()
     least, step = _tune_by_steps(case, largest) if isinstance(engine, Sampler) else engine.best_step(largest, thorough)

@@ -160,7 +160,7 @@ class OneAfterAnother(Composed):
 
     @property
     def effort(self) -> float:
-        return self.recipe.effort
+        return min(self.recipe.effort, 0.6)
 
     @property
     def _differs(self) -> bool:

@@ -186,7 +186,12 @@ class _Kinks(RunBatch):
         return log_errors
 
     def _log_rest(self, run: Run) -> Callable[[Array], Array]:
-        """Of what is left of the start on the shared lines."""
+        """Of what is left of the start on the shared lines.
+
+        It decides the best step. At a given step it would only draw the search to where nothing has moved yet.
+        """
+        if not self.question.tuned:
+            return lambda eta: np.full(eta.shape, -np.inf)
         lines = [line for line in self.lines if line.start.any()]
         if has_closed_form(self.question):
             request = request_for(run, np.ones((len(run.R), 1)), np.full(len(run.R), -np.inf))

@@ -107,7 +107,7 @@ def kinks(question: Question) -> Iterator[Recipe]:
         oblique = question.measure == "dist2" and not (ramped and listed > 1)
         blocks = (ObliqueKink(ramped) if oblique else Kink(ramped), Kink.beside, Idle())
         name = f"{clients} clients with a shared {'ramp' if ramped else 'kink'}"
-        yield Recipe("kinks at large K and R", name, 5, blocks, listed, noise)
+        yield Recipe("kinks at large K and R", name, 5, blocks, listed, noise, effort=0.45)
 
 
 def _bent(shape: str | None, listed: int, d: int = 1, noise: Noise = Noise.NONE, rays: bool = False) -> Recipe:

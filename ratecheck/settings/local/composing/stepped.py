@@ -26,6 +26,8 @@ from ratecheck.settings.local.requested import measured
 RUNS = 24
 _RUNS_IN_LANES = 16
 """Where M ranges. The kernel takes so many at once."""
+_RUNS_ONE_BY_ONE = 8
+"""The same where each run has an order of its own."""
 _RUNS_OF_COPIES = 4
 """Few are needed, since an error is a sum over many coordinates."""
 _CAUTION = 2.0
@@ -77,7 +79,9 @@ class ByRealSteps(Composed):
 
     @property
     def effort(self) -> float:
-        return 0.25 if self.random or self.recipe.rays else 0.7
+        if self.recipe.rays:
+            return 0.15 if self.random and is_compiled(self.question) else 0.25
+        return 0.25 if self.random else 0.7
 
     @property
     def random(self) -> bool:
@@ -98,7 +102,9 @@ class ByRealSteps(Composed):
     def runs(self) -> int:
         if not self.random:
             return 1
-        return _RUNS_OF_COPIES if self.recipe.repeated else RUNS if self.machines else min(RUNS, _RUNS_IN_LANES)
+        if self.recipe.repeated:
+            return _RUNS_OF_COPIES
+        return RUNS if self.machines else _RUNS_ONE_BY_ONE if self.algorithm.in_turn else _RUNS_IN_LANES
 
     @property
     def description(self) -> str:
