@@ -26,7 +26,7 @@ from ratecheck.evidence.witness import Witness
 from ratecheck.numerics import LN10, Array, log_of, quietly
 from ratecheck.search import shrinking
 from ratecheck.search.landscape import Sample
-from ratecheck.search.rays import Growth, Ray, reach_of
+from ratecheck.search.rays import DIP, Growth, Ray, reach_of
 
 _FAR_ENDS = LN10 * np.array([48, 32, 24, 16, 12, 8, 6, 4])
 """The values of log t at which a far ray may end. A rotated Hessian loses its mu to rounding past kappa = 1e16."""
@@ -118,7 +118,7 @@ class Following:
         generous = sample.excess(hidden.most_generous(self.claim))
         # Tuning takes longer the further out it is. Where the search has seen the rest, a witness can stop earlier.
         ample = all(generous[ladder[-1]] >= _AMPLE_LEVEL for ladder in ladders[: _AMPLE + 1])
-        ample &= len(ladders) == len(_FAR_ENDS)
+        ample = ample and len(ladders) == len(_FAR_ENDS) and expected[ladders[_AMPLE][0]] > DIP
         for ladder in ladders[_AMPLE:] if ample else ladders:
             index = ladder[-1]
             wanted = min(expected[index] - _AGREEMENT, 0.9 * expected[index], thresholds.CEILING)

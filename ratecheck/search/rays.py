@@ -37,7 +37,7 @@ _ESTIMATES_BEND = 1.0
 """Estimates err by up to a quarter in logarithms, and a second difference adds up four of them."""
 _FASTER = 1.25
 """A slope that gains this factor from one stretch to the next is not that of a power."""
-_DIP = -12.0
+DIP = -12.0
 """An excess below this is no constant, but a term that has not decayed yet."""
 _LEAST_GAIN = 0.15
 """A move that gains less than this is noise of the rough tuning."""
@@ -236,7 +236,7 @@ def steepness(landscape: Landscape, bound: sympy.Expr, least: float) -> Merit:
         promptness = np.where((early > -3) & rising, 1.0, 0.0)
         if family.far:
             # A witness starts at about the near size, and cannot use a ray that is still in a dip there.
-            promptness = promptness + (near > _DIP)
+            promptness = promptness + (near > DIP)
         if estimated:
             log_work = np.reshape(sum(sample.logs[name] for name in counts), (-1, 3))[:, 0]
             promptness = promptness + 6 * np.clip(early / log_work, -0.3, 0.5) + 1.8

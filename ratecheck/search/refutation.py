@@ -327,12 +327,14 @@ def _followed(result: Hunt, point: Array, growth: Growth, reached: float, shrink
     for ray in _plainest_first(found, growth, result.bound, shrink):
         along = growth if ray is found else ray.growth(result.bound)
         # What is unclear on a short ray may become clear where high precision can follow it further than the search.
-        if along.kind not in ("power", "faint") and (far or along.kind != "unclear"):
+        # A far ray is unclear if it starts in a dip, which its witness leaves behind.
+        may_clear_up = along.kind == "unclear" and (not far or along.last > BEYOND_LOGARITHMS + FAR_LEVEL)
+        if along.kind not in ("power", "faint") and not may_clear_up:
             continue
         following = Following(ray, along, shrink)
         if witness := following.witness():
             result.ray = ray
-            result.growth = along
+            result.growth = replace(along, kind="power") if along.kind == "unclear" else along
             result.witness = witness
             if witness.ray or not exact:
                 return []

@@ -175,7 +175,7 @@ def ways_to_shrink(claim: Claim, original: list[Point]) -> list[list[Change]]:
 
     def first_telling(changes: Iterable[Change], points: list[Point]) -> tuple[Change, list[Point]] | None:
         for change in changes:
-            trial = settled(claim, (_changed(claim, point, [change]) for point in points))
+            trial = settled(claim, (_quickly_changed(claim, point, change) for point in points))
             if trial and breaks(claim, trial) and _as_telling(trial, original):
                 return change, trial
         return None
@@ -189,6 +189,14 @@ def ways_to_shrink(claim: Claim, original: list[Point]) -> list[list[Change]]:
     if found := first_telling((partial(_rounded, digits=digits) for digits in _DIGITS), points):
         ways.insert(0, [*drops, found[0]])
     return ways
+
+
+def _quickly_changed(claim: Claim, point: Point, change: Change) -> Draft:
+    """Rounding may leave an instance that only real steps can take, and a smaller witness is not worth those."""
+    instance, free = _changed(claim, point, [change])
+    if not is_quick(claim, instance, point.parameters | free):
+        raise RejectedError("the smaller instance is slow to confirm")
+    return instance, free
 
 
 def _dropped(draft: Draft, drop: Callable[[Instance], Instance]) -> Draft:

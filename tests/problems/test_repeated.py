@@ -68,7 +68,6 @@ def test_stored_files(name, constant, value):
     ("changes", "message"),
     [
         ({"repeats": 0}, "repeats=0 is not a count"),
-        ({"repeats": 10**6}, "limit of 65536 dimensions"),
         ({"block": {"kind": "vectors", "vectors": [[1.0], [2.0], [3.0]], "f": 1}}, "block: is not of the kind"),
     ],
 )
@@ -76,3 +75,12 @@ def test_bad_files(changes, message):
     table = {"kind": "repeated", "block": {"hessians": [[[1.0]]], "optima": [[0.0]]}, "repeats": 2}
     with pytest.raises(InputError, match=message):
         instance_from_table(table | changes)
+
+
+def test_too_many_copies_are_measured_but_not_stepped():
+    wide = instance_from_table(
+        {"kind": "repeated", "block": {"hessians": [[[1.0]]], "optima": [[1.0]]}, "repeats": 10**20}
+    )
+    assert wide.constants()["B"] == 1e10
+    with pytest.raises(InputError, match="limit of 65536 dimensions"):
+        simulate(wide, K=1, R=1, eta=0.1)

@@ -41,6 +41,9 @@ LANDSCAPES = [
     *landscapes(algorithm="sequential-sgd", measure="gap", output="weighted")[:2],
     *landscapes(algorithm="sequential-sgd", assume=["convex", "noiseless"])[:2],
     *landscapes(algorithm="sequential-sgd", output="mean-over-iterates")[1:2],
+    *described("concave", algorithm="sequential-sgd", assume=["nonconvex"], measure="grad2", bound="H Delta"),
+    *described("noiseless clients", algorithm="scaffold", assume=["convex"], output="best"),
+    *described("outlying", algorithm=f"{CASES}/methods.py:TopOne", assume=["convex", "noiseless"]),
 ]
 
 
@@ -66,11 +69,13 @@ def test_batches_match_their_instances(landscape, monkeypatch):
             instance, question.algorithm, **parameters, measure=question.measure, output=question.output, runs=4000
         )
         searched = np.exp(sample.log_error[row])
-        if landscape.family.approximate and instance.sigma:
-            # At a noisy kink the search leaves out the variance, which is that of a quadratic of the middle curvature.
-            line = Quadratic([[[1.5 * instance.hessians[0, 0, 0]]]], [[0]], instance.sigma, copies=instance.M)
+        if landscape.family.approximate:
+            # At a kink the search leaves out the shared lines, and the variance: that of the middle curvature.
+            hessian = instance.hessians[0]
+            lines = Quadratic([hessian[1:, 1:]], [[0, 0]], x0=instance.x0[1:], copies=instance.M)
+            noise = Quadratic([[[1.5 * hessian[0, 0]]]], [[0]], instance.sigma, copies=instance.M)
             how = {"measure": question.measure, "output": question.output}
-            searched += simulate(line, question.algorithm, **parameters, **how).value
+            searched += sum(simulate(each, question.algorithm, **parameters, **how).value for each in (lines, noise))
         tolerance = 0.3 if landscape.family.approximate else 0.1 if result.runs and result.runs > 1 else 1e-7
         assert searched == pytest.approx(result.value, rel=tolerance, abs=0)
 

@@ -120,9 +120,9 @@ def _is_affordable(sampler: Sampler) -> bool:
     return sampler.run.steps <= MOST_PRECISE_STEPS and sampler.work * CONFIRMING.fewest_runs <= 10 * CONFIRMING.work
 
 
-def _affordable_runs(sampler: Sampler) -> int:
+def _affordable_runs(sampler: Sampler, compiled_work: float = _MOST_COMPILED_WORK) -> int:
     run = sampler.run
-    if not (_is_affordable(sampler) or (sampler.in_the_kernel and sampler.work <= _MOST_COMPILED_WORK)):
+    if not (_is_affordable(sampler) or (sampler.in_the_kernel and sampler.work <= compiled_work)):
         raise InputError(
             f"K={run.K} and R={run.R} are too many to take step by step on M={run.M} machines. "
             "Use a quadratic instance and a linear method, or smaller sizes."
@@ -141,7 +141,9 @@ def log_errors(case: Case, eta: Array) -> Array:
     """NaN where the weights or the steps have no meaning."""
     engine = case.engine()
     if isinstance(engine, Sampler):
-        engine = replace(engine, runs=max(_affordable_runs(engine) // _TRIED_STEPS, 2), seed=TUNING_SEED)
+        # A choice of several quantities asks for thousands of these, so they cannot be long.
+        runs = _affordable_runs(engine, compiled_work=0)
+        engine = replace(engine, runs=max(runs // _TRIED_STEPS, 2), seed=TUNING_SEED)
     meaningful = (eta * engine.run.discount < 1) & is_valid(engine.run, eta)
     logs = np.full(len(eta), np.nan)
     if meaningful.any():

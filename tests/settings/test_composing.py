@@ -1,0 +1,131 @@
+"""Every method and output meets every block, and each new way to compose breaks a claim that nothing else does."""
+
+import json
+
+import numpy as np
+import pytest
+
+from ratecheck import check, load_claim, simulate, verify
+from ratecheck.claims.loader import claim_from_table
+from ratecheck.engines.run import OUTPUTS
+from ratecheck.problems.bends import SHAPES
+from ratecheck.problems.crowd import Crowd
+from ratecheck.problems.finite_sum import FiniteSum
+from ratecheck.problems.repeated import Repeated
+from ratecheck.problems.smooth import Smooth
+from ratecheck.search.landscape import Landscape
+from ratecheck.search.refutation import hunt
+from tests.helpers import CASES, claim
+
+BUILT_IN = ["local-sgd", "fedavg", "minibatch-sgd", "scaffold", "gossip-sgd", "sequential-sgd"]
+METHODS = [*BUILT_IN, f"{CASES}/methods.py:TopOne"]
+
+
+def searched_instances(statement):
+    """A few of each family at which the search has an error."""
+    random = np.random.default_rng(0)
+    for family in statement.setting.families(statement.question):
+        landscape = Landscape(statement, family)
+        low, high = landscape.box(0.7)
+        points = random.uniform(low, high, size=(12, len(low)))
+        # Only at a large kappa is there room for a kink that is flat or oblique.
+        points[:, [each.name == "kappa" for each in landscape.coordinates]] = 9
+        points[:, [each.name == "M" and each.high > 0 for each in landscape.coordinates]] = 1.3
+        sample = landscape.sample(points)
+        for row in np.flatnonzero(sample.violation == 0):
+            yield sample.batch.stored(row, {name: value[row] for name, value in sample.parameters.items()})
+
+
+def features(whole):
+    instance = whole.block if isinstance(whole, Repeated) else whole
+    bend = instance.bends[0] if isinstance(instance, Smooth) else None
+    kink = bend and bend.shape == "kink"
+    wave = bend and SHAPES[bend.shape].low < 0
+    first, last = instance.hessians[[0, -1]]
+    shifts = instance.shifts[0, 0] if isinstance(instance, FiniteSum) else []
+    found = {
+        "a flat kink": kink and bend.strength[0, 0] < 0.2,
+        "an oblique kink": kink and first[0, 1] != 0,
+        "a noisy kink": kink and instance.sigma > 0,
+        "a pulled kink": kink and not instance.identical,
+        "a wave": wave and not instance.sigma,
+        "a noisy wave": wave and instance.sigma > 0,
+        "Hessians that do not commute": not np.allclose(first @ last, last @ first),
+        "noise along one direction": np.count_nonzero(shifts) == 1 < len(shifts),
+        "an outlier": isinstance(instance, Crowd) and instance.counts[0] < instance.counts[-1],
+        "a growing d": whole.d > instance.d,
+    }
+    return {name for name, there in found.items() if there}, set(found)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("output", OUTPUTS)
+@pytest.mark.parametrize("method", METHODS, ids=lambda name: name.rpartition(":")[2])
+def test_every_method_and_output_meets_every_block(method, output):
+    how = {"assume": ["nonconvex"], "constants": "explicit", "step": "any", "bound": "d B^2"}
+    statement = claim(algorithm=method, output=output, requires=[r"\eta \leq 1/(8H)"], **how)
+    met, wanted = zip(*map(features, searched_instances(statement)), strict=True)
+    assert set().union(*met) == wanted[0]
+
+
+def changed(reference, right, wrong):
+    table = {key: value for key, value in load_claim(reference).table.items() if key not in ("provenance", "expect")}
+    assert right in table["bound"]
+    return claim_from_table(table | {"bound": table["bound"].replace(right, wrong)})
+
+
+def last_point(witness):
+    witness = json.loads(json.dumps(witness))
+    assert verify(witness).refutes
+    return witness.get("ray", witness)["points"][-1]
+
+
+@pytest.mark.slow
+def test_a_missing_root_of_kappa_falls_to_an_oblique_kink():
+    statement = changed("khaled/identical", r"2H\eta^2", r"2\sqrt{H\mu}\eta^2")
+    assert last_point(check(statement, details=False).witness)["instance"]["hessians"][0][0][1] > 0
+
+
+@pytest.mark.slow
+def test_a_random_order_is_followed_far():
+    statement = changed("sequential/strongly-convex", r"\mu MKR}", r"\mu M^{9/8}KR}")
+    assert last_point(check(statement, details=False).witness)["instance"]["kind"] == "crowd"
+
+
+@pytest.mark.slow
+def test_a_drift_that_falls_with_d_meets_many_copies_of_a_kink():
+    statement = changed("woodworth/convex", "R^{2/3}", "R^{2/3} d^{1/4}")
+    instance = last_point(check(statement, details=False).witness)["instance"]
+    assert instance["repeats"] > 1e10 and instance["block"]["kind"] == "smooth"
+
+
+def test_copies_add_their_errors():
+    block = Smooth(
+        [[[0.5]]], [[0.0]], [{"shape": "huber", "direction": [1], "strength": 0.5, "centre": 0, "width": 0.3}], x0=[1]
+    )
+    statement = claim(assume=["convex"], step="any", bound="d B^2")
+    run = {"K": 2, "R": 3, "eta": 0.4}
+    error = statement.setting.confirm(statement.question, Repeated(block, 7), run)
+    assert float(error) == pytest.approx(7 * simulate(block, "minibatch-sgd", **run).value)
+
+
+@pytest.mark.slow
+def test_real_steps_follow_a_ray_far_beyond_those_of_the_search():
+    """The best iterate has no estimate at a kink. A ray of a thousand steps does not pass the numbers of this claim."""
+    how = {"algorithm": "local-sgd", "assume": ["convex", "noiseless"], "measure": "gap", "output": "best"}
+    statement = claim(**how, constants="order", step=r"\frac{1}{3000 H}", bound=r"\frac{H B^2}{(KR)^{3/2}}")
+    families = statement.setting.families(statement.question)
+    (pair,) = (each for each in families if "kink" in each.description)
+    parameters = last_point(hunt(Landscape(statement, pair), np.random.default_rng(0)).witness.to_table())["parameters"]
+    assert parameters["K"] * parameters["R"] > 1e5
+
+
+@pytest.mark.slow
+def test_a_long_run_in_floats_holds_the_exact_error():
+    bend = {"shape": "kink", "direction": [1], "strength": 0.25, "centre": 5, "width": 1}
+    far_from_the_kink = Smooth([[[0.5]], [[0.25]]], [[1.0], [-2.0]], [bend], x0=[1])
+    statement = claim(algorithm="local-sgd", assume=["convex", "noiseless"], step="any", bound="B^2")
+    run = {"K": 1000, "R": 2000, "eta": 1e-5}
+    ball = statement.setting.confirm(statement.question, far_from_the_kink, run)
+    quadratic = Crowd(far_from_the_kink.hessians, far_from_the_kink.optima, [1, 1], x0=[1])
+    assert ball.contains(statement.setting.confirm(statement.question, quadratic, run)) and ball.rad() < 1e-4 * ball
