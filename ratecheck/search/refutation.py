@@ -128,7 +128,7 @@ def hunt(
     stint = max(round(_STINT * effort), _SHORTEST_STINT)
     for number, done in enumerate(range(0, most, stint), start=1):
         gain = search.gains(min(stint, most - done))
-        level = number > 1 and gain < _LEVEL * rays.reach_of(landscape)
+        level = number > 1 and gain < _least_gain(landscape)
         # A look at the rays costs as much as several generations. Before the end, it waits for a ratio above 1.
         early = number in ((1, 3) if effort > 0.5 else (2,)) and search.highest > LEAST_LOGARITHM
         if early or level or done + stint >= most:
@@ -141,6 +141,12 @@ def hunt(
     if not landscape.family.far:
         _borrow_a_ray(result, random)
     return result
+
+
+def _least_gain(landscape: Landscape) -> float:
+    """Where logarithms are not hidden, the islands must also find those."""
+    of_a_power = _LEVEL * rays.reach_of(landscape)
+    return of_a_power if landscape.claim.constants == "logs" else min(of_a_power, LEAST_LOGARITHM / 2)
 
 
 def _borrow_a_ray(result: Hunt, random: np.random.Generator) -> None:

@@ -160,13 +160,18 @@ def test_non_convex_claims_that_fail_only_beyond_one_wave(measure, output, bound
 
 @pytest.mark.parametrize(
     ("bound", "requires", "verdict"),
-    [("H B^2/(d R)", [], "inconclusive"), ("H B^2/R^2", ["d >= R"], "inconclusive"), ("d H B^2/R", [], "consistent")],
+    [
+        ("H B^2/(d R)", [], "refuted"),
+        ("H B^2/R^2", ["d >= R"], "refuted"),
+        ("d H B^2/R", [], "consistent"),
+        ("H B^2/R + Q B^3/d", [], "inconclusive"),
+    ],
 )
-def test_a_claim_that_gains_from_high_dimensions_is_not_cleared(bound, requires, verdict):
+def test_d_grows_unless_the_claim_has_Q(bound, requires, verdict):
     how = {"assume": ["convex", "quadratic", "noiseless"], "measure": "gap", "constants": "order", "step": "1/H"}
     result = check(claim(**how, bound=bound, requires=requires), details=False)
     assert result.verdict == verdict
-    assert "Dimensions above 4." in result.not_searched
+    assert ("Dimensions above 4." in result.not_searched) == ("Q" in bound)
 
 
 @pytest.mark.slow

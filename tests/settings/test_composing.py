@@ -113,11 +113,11 @@ def test_copies_add_their_errors():
 def test_real_steps_follow_a_ray_far_beyond_those_of_the_search():
     """The best iterate has no estimate at a kink. A ray of a thousand steps does not pass the numbers of this claim."""
     how = {"algorithm": "local-sgd", "assume": ["convex", "noiseless"], "measure": "gap", "output": "best"}
-    statement = claim(**how, constants="order", step=r"\frac{1}{3000 H}", bound=r"\frac{H B^2}{(KR)^{3/2}}")
+    statement = claim(**how, constants="order", step=r"\frac{1}{20 K H}", bound=r"\frac{H B^2}{R^2}")
     families = statement.setting.families(statement.question)
     (pair,) = (each for each in families if "kink" in each.description)
     parameters = last_point(hunt(Landscape(statement, pair), np.random.default_rng(0)).witness.to_table())["parameters"]
-    assert parameters["K"] * parameters["R"] > 1e5
+    assert parameters["K"] * parameters["R"] > 30_000
 
 
 @pytest.mark.slow

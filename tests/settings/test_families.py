@@ -72,7 +72,7 @@ def test_batches_match_their_instances(landscape, monkeypatch):
         if landscape.family.approximate:
             # At a kink the search leaves out the shared lines, and the variance: that of the middle curvature.
             hessian = instance.hessians[0]
-            lines = Quadratic([hessian[1:, 1:]], [[0, 0]], x0=instance.x0[1:], copies=instance.M)
+            lines = Quadratic([hessian[-2:, -2:]], [[0, 0]], x0=instance.x0[-2:], copies=instance.M)
             noise = Quadratic([[[1.5 * hessian[0, 0]]]], [[0]], instance.sigma, copies=instance.M)
             how = {"measure": question.measure, "output": question.output}
             searched += sum(simulate(each, question.algorithm, **parameters, **how).value for each in (lines, noise))

@@ -24,7 +24,7 @@ ROUNDS = {"output": "mean-over-iterates", "iterates": "rounds"}
 
 def landscape(words, **changes):
     free = claim(**FREE | changes)
-    (family,) = [each for each in free.setting.families(free.question) if words in each.description]
+    (family,) = [each for each in free.setting.families(free.question) if words in each.description][:1]
     return Landscape(free, family)
 
 
@@ -39,9 +39,9 @@ def points_of(sample, most):
 @pytest.mark.parametrize(
     ("words", "changes"),
     [
-        ("may have no curvature", {"bound": "mu_F B^2 + Gamma"}),
-        ("may have no curvature", {"bound": "GB", "algorithm": "minibatch-sgd"}),
-        ("nearly cancel", {"bound": "beta zeta_u B", "assume": ["nonconvex"], **ROUNDS}),
+        ("is far flatter", {"bound": "mu_F B^2 + Gamma"}),
+        ("is far flatter", {"bound": "GB", "algorithm": "minibatch-sgd"}),
+        ("concave", {"bound": "beta zeta_u B", "assume": ["nonconvex"], **ROUNDS}),
         ("plateau", {"bound": "mu B^2", "assume": ["pl"]}),
         ("star-convex", {"bound": "HB^2", "assume": ["star-convex", "homogeneous", "noiseless"], **ROUNDS}),
         ("only near x*", {"bound": "zeta_max B + GB", "output": "average"}),

@@ -213,7 +213,8 @@ class Sampler(Engine):
 
     def _check_size(self, runs: int) -> None:
         work = self.work * runs
-        most_steps = MOST_STEPS // (100 if self.run.output == "best" else 1)
+        keeps_every_error = self.run.output == "best" and not self.in_the_kernel
+        most_steps = MOST_STEPS // (100 if keeps_every_error else 1)
         if self.run.steps > most_steps or work > MOST_WORK or self._width > MOST_ENTRIES:
             raise InputError(
                 f"sampling this takes {self.run.steps:.3g} steps and {work:.3g} gradient "

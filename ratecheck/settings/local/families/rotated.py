@@ -31,6 +31,8 @@ from ratecheck.settings.local.requested import measured, one_hessian
 _SMALL = [(1, 1), (1, 2), (2, 1), (2, 2)]
 _LARGER = [(3, 2), (2, 3)]
 """The clients and the dimension. Only the closed form is cheap enough for the larger ones."""
+_LEAST_START = 0.02
+"""Of a coordinate, beside the largest. It costs a constant less than a thousandth."""
 
 
 def offered(question: Question) -> list[LocalFamily]:
@@ -132,6 +134,10 @@ class Rotations(QuadraticBatch):
 
         start = np.stack([with_zeros(values.get(f"start {i}", one)) for i in range(d)], axis=1)
         start[~start.any(axis=1)] = 1.0
+        if question.tuned:
+            # Without a start along the steepest direction, a step beyond those that are searched would do better.
+            least = _LEAST_START * np.abs(start).max(axis=1, keepdims=True)
+            start = np.copysign(np.maximum(np.abs(start), least), start)
         start /= np.linalg.norm(start, axis=1, keepdims=True)
 
         self._part = Part(self.hessians.swapaxes(0, 1), pulls.swapaxes(0, 1), start)
