@@ -6,6 +6,8 @@ from hypothesis import settings
 
 from ratecheck.cli import main
 
+collect_ignore = ["release_1_program.py"]  # To look for doctests in it would run it, and it writes files.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -1,4 +1,4 @@
-"""Most families have at most four dimensions. What that leaves unsearched of a claim that mentions d."""
+"""What is left unsearched of a claim that mentions d, where no family comes in many copies."""
 
 import numpy as np
 

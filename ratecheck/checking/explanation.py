@@ -9,7 +9,7 @@ import numpy as np
 
 from ratecheck.claims.model import Claim
 from ratecheck.evidence import hidden
-from ratecheck.evidence.conclusion import along_the_ray, limits_of_a_refutation
+from ratecheck.evidence.conclusion import about_a_floor, along_the_ray, limits_of_a_refutation
 from ratecheck.evidence.points import Point, is_quick
 from ratecheck.evidence.ray import lifted_at, logs_at
 from ratecheck.evidence.witness import Witness
@@ -193,7 +193,7 @@ def ray_evidence(witness: Witness, growth: Growth, estimated: bool) -> str:
             f"The search followed this ray to t = 1e{growth.size / LN10:.0f}{', by an estimate' if estimated else ''}. "
             "No witness can go that far, so `verify` confirms only these points."
         )
-    return " ".join(sentences)
+    return " ".join(filter(None, [*sentences, about_a_floor(witness.points[-1])]))
 
 
 @quietly
@@ -221,7 +221,7 @@ def at_point(claim: Claim, point: Point) -> str:
     values = ", ".join(f"{name} = {exact.get(name) or decimal(point.values[name], 4)}" for name in names)
     digits = max(4, 2 - math.floor(math.log10(min(point.excess, 1.0))))
     subject = "the rounds needed exceed" if claim.counts_rounds else "the error is"
-    if point.sampled:
+    if point.sampled or point.instance.has_a_floor:
         subject += " at least" if claim.side == "upper" else " at most"
     error = point.stated_error(claim.side)
     best = f" with the best {_and(claim.tuned_names)}" if claim.chosen else ""

@@ -58,7 +58,12 @@ def conclusion(claim: Claim, points: Sequence[Point], ray: StoredRay | None) -> 
         # Here an InputError is an engine that cannot take another step or round. The file itself has been read.
         return False, f"{_ADMISSIBLE} {_at_least(claim, points)}That does not refute it: {str(failure).rstrip('.')}."
     inexact = any(point.sampled for point in (ray.points if ray else points))
-    return True, " ".join(filter(None, [_ADMISSIBLE, shown, _INEXACT * inexact, limits_of_a_refutation(claim)]))
+    sentences = [_ADMISSIBLE, shown, _INEXACT * inexact, about_a_floor(points[-1]), limits_of_a_refutation(claim)]
+    return True, " ".join(filter(None, sentences))
+
+
+def about_a_floor(point: Point) -> str:
+    return "Its errors are floors that hold at every step size, and come from no run." * point.instance.has_a_floor
 
 
 def limits_of_a_refutation(claim: Claim) -> str:

@@ -15,6 +15,9 @@ from ratecheck.files import PathLike, write_json
 class Instance(ABC):
     """A problem that an algorithm runs on."""
 
+    has_a_floor: ClassVar[bool] = False
+    """Whether the error that is given for it is a floor on the true one, and comes from no run."""
+
     @abstractmethod
     def constants(self) -> dict[str, float]:
         """The constants of the setting's notation, as measured on this instance."""

@@ -103,3 +103,5 @@ def test_slight_exponents_are_refuted(reference, right, wrong, kind):
         json.dumps(check(changed(reference, bound=bound.replace(right, wrong)), details=False).witness)
     )
     assert witness["points"][-1]["instance"]["kind"] == kind and verify(witness).refutes
+    for reason in (witness["explanation"], verify(witness).reason):
+        assert ("errors are floors" in reason) == (kind == "flat-and-steep")

@@ -26,6 +26,7 @@ class FlatAndSteep(Instance):
     """
 
     kind = "flat-and-steep"
+    has_a_floor = True
 
     def __init__(self, mu: float, H: float, V: float, D: float = 1.0) -> None:
         given = {"mu": mu, "H": H, "V": V, "D": D}
