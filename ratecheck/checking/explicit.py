@@ -39,10 +39,12 @@ def decide(landscapes: list[Landscape], random: np.random.Generator) -> Decision
 
 def _hunts_up_to_constants(landscapes: list[Landscape], random: np.random.Generator) -> list[Hunt]:
     """Each is given back on the landscape of the claim itself, whose points are the same. Its ray keeps the other."""
-    looser = replace(landscapes[0].claim, constants="order")
+    claim = landscapes[0].claim
+    looser = replace(claim, constants="order")
     of_family = {each.family: each for each in landscapes}
+    to_hunt = [Landscape(looser if family.confirms_rays else claim, family) for family in of_family]
     hunts = []
-    for hunt in refutation.hunt_all([Landscape(looser, family) for family in of_family], random):
+    for hunt in refutation.hunt_all(to_hunt, random):
         own = of_family[hunt.landscape.family]
         own.count_also(hunt.landscape.trials, hunt.landscape.admissible, hunt.landscape.dimension)
         hunts.append(replace(hunt, landscape=own))

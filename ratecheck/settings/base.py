@@ -190,6 +190,11 @@ class Family(ABC):
         return not self.approximate
 
     @property
+    def confirms_rays(self) -> bool:
+        """Whether a witness's errors are sharp enough to show a growth, and not only that a point breaks the claim."""
+        return True
+
+    @property
     def effort(self) -> float:
         """The share of the usual number of trials that it gets."""
         return 1.0

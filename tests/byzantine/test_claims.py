@@ -86,7 +86,10 @@ def test_closed_forms_agree_with_high_precision(identity, changes):
     ],
 )
 def test_estimates_stay_near_sampled_errors(identity, changes):
-    differences = np.abs(list(against_the_engine(varied(identity, **changes), -1, 24, 2.5)))
+    claim = varied(identity, **changes)
+    families = claim.setting.families(claim.question)
+    estimated = max(index for index, each in enumerate(families) if not each.understates)
+    differences = np.abs(list(against_the_engine(claim, estimated, 24, 2.5)))
     assert len(differences) >= 12 and np.median(differences) < 0.35 and differences.max() < 2.5
 
 

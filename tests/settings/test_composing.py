@@ -87,6 +87,12 @@ def test_a_missing_root_of_kappa_falls_to_an_oblique_kink():
 
 
 @pytest.mark.slow
+def test_a_faint_power_at_a_kink_breaks_an_explicit_claim():
+    statement = changed("wang-joshi/nonconvex", r"(\tau - 1)", r"(\tau - 1)/\tau^{1/4}")
+    assert last_point(check(statement, details=False).witness)["parameters"]["K"] > 1e6
+
+
+@pytest.mark.slow
 def test_a_random_order_is_followed_far():
     statement = changed("sequential/strongly-convex", r"\mu MKR}", r"\mu M^{9/8}KR}")
     assert last_point(check(statement, details=False).witness)["instance"]["kind"] == "crowd"

@@ -137,6 +137,11 @@ class AtAKink(Composed):
     def effort(self) -> float:
         return self.recipe.effort
 
+    @property
+    def confirms_rays(self) -> bool:
+        """Against an explicit claim the estimates count for a tenth."""
+        return not self.question.explicit
+
     def obstacle(self) -> str | None:
         if self.question.output == "best":
             return "the drift there is not estimated for the output `best`"
