@@ -317,6 +317,8 @@ def rounds(claim: Claim, instance: Instance, parameters: Mapping[str, float], ep
     """`parameters` holds those of `open_parameters`, such as K."""
     setting, question, name = claim.setting, claim.question, str(claim.setting.rounds)
     claim.require_balance()
+    if instance.has_a_floor:
+        raise InputError("this instance has only a floor on its error, and no runs to count. Give one with losses.")
     instance = setting.adopted(question, instance)
     required, optional = open_parameters(claim)
     given = {key: _checked(claim, key, parameters[key]) for key in [*required, *(parameters.keys() & optional)]}

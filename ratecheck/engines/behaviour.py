@@ -65,6 +65,8 @@ class Behaviour:
     """Whether it is plain local steps and a server step."""
     has_server_step: bool
     """Whether, if so, that step may be another than the plain mean."""
+    takes_one_step: bool
+    """Whether, if so, a machine takes one local step in a round, whatever K is."""
 
     @property
     def same_each_round(self) -> bool:
@@ -125,14 +127,16 @@ def behaviour_of(algorithm: type[Algorithm]) -> Behaviour:
     _check_repeatable(probe, dice)
     why_not_linear = _why_not_linear(probe)
     server_steps = [None] if why_not_linear or probe.reads else _plain_server_steps(probe.run)
+    plain = all(step is not None for step in server_steps)
     return Behaviour(
         reads_round="round" in probe.reads,
         draws="random" in probe.reads,
         draws_for_each_run=all(_RUNS in shape for shape in dice.shapes),
         takes_balls=_takes_balls(probe),
         why_not_linear=why_not_linear,
-        plain=all(step is not None for step in server_steps),
+        plain=plain,
         has_server_step=any(step is not None and step != 1 for step in server_steps),
+        takes_one_step=plain and all(each.local_steps == 1 for each in _far_apart(probe.run)),
     )
 
 
@@ -267,10 +271,13 @@ def _why_not_linear(probe: _Probe) -> str | None:
     return None
 
 
+def _far_apart(run: Run) -> list[Run]:
+    return [run, replace(run, K=1, M=1, own={}), replace(run, K=10**9, M=10**9, H=1e3, mu=1e-9)]
+
+
 def _plain_server_steps(run: Run) -> list[Array | None]:
     """At sizes far apart, since a method may clip its step. None stands where the steps are not plain."""
     eta = np.geomspace(1e-30, 1e3, 12)
-    runs = [run, replace(run, K=1, M=1, own={}), replace(run, K=10**9, M=10**9, H=1e3, mu=1e-9)]
-    found = [plain_steps(each, eta) for each in runs]
+    found = [plain_steps(each, eta) for each in _far_apart(run)]
     # A server step that moves with eta would tie the closed form's arrays to the steps that are tried.
     return [plain.server_step if plain and np.ndim(plain.server_step) == 0 else None for plain in found]

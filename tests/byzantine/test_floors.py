@@ -55,6 +55,12 @@ def test_the_chance_of_the_wrong_side_is_no_more_than_the_exact_laws_give(seed):
     assert 0.05 * exact < float(floor) / (0.8**2 / 2) <= exact
 
 
+def test_a_floor_is_not_counted_as_a_run(run):
+    FlatAndSteep(1, 50, 3).save("floor.json")
+    outcome = run("rounds", "byzantine-sgd/smooth", "--instance", "floor.json", "m=20", "alpha=0.1", "epsilon=0.05")
+    assert outcome.code == 2 and "only a floor" in outcome.err
+
+
 def test_a_quantile_has_no_floor_above_that_chance():
     question = load_claim("byzantine-sgd/smooth").question
     at = {"m": 1, "T": 1, "alpha": 0.0}

@@ -11,10 +11,12 @@ from ratecheck.engines.run import OUTPUTS
 from ratecheck.problems.bends import SHAPES
 from ratecheck.problems.crowd import Crowd
 from ratecheck.problems.finite_sum import FiniteSum
+from ratecheck.problems.quadratic import Quadratic
 from ratecheck.problems.repeated import Repeated
 from ratecheck.problems.smooth import Smooth
 from ratecheck.search.landscape import Landscape
 from ratecheck.search.refutation import hunt
+from ratecheck.settings.local.assumptions import Freedom
 from tests.helpers import CASES, claim
 
 BUILT_IN = ["local-sgd", "fedavg", "minibatch-sgd", "scaffold", "gossip-sgd", "sequential-sgd"]
@@ -135,3 +137,29 @@ def test_a_long_run_in_floats_holds_the_exact_error():
     ball = statement.setting.confirm(statement.question, far_from_the_kink, run)
     quadratic = Crowd(far_from_the_kink.hessians, far_from_the_kink.optima, [1, 1], x0=[1])
     assert ball.contains(statement.setting.confirm(statement.question, quadratic, run)) and ball.rad() < 1e-4 * ball
+
+
+@pytest.mark.parametrize(
+    ("changes", "differ"),
+    [
+        ({}, False),
+        ({"algorithm": "local-sgd"}, True),
+        ({"algorithm": "sequential-sgd"}, True),
+        ({"bound": r"B^2 + \zeta_g^2/H^2"}, True),
+        ({"bound": "B^2 M/S"}, True),
+        ({"assume": ["convex", "finite-sum"]}, True),
+    ],
+)
+def test_clients_are_identical_only_for_a_method_that_cannot_tell(changes, differ):
+    statement = claim(**{"algorithm": "minibatch-sgd", "assume": ["convex"], "step": "any", "bound": "B^2"} | changes)
+    families = statement.setting.families(statement.question)
+    gaps = statement.setting.not_searched(statement.question, families)
+    assert any(Freedom.HETEROGENEITY in family.exercises for family in families) == differ
+    assert any("as on identical ones" in gap.sentence for gap in gaps) != differ
+
+
+def test_one_step_on_different_clients_is_one_on_their_mean():
+    apart = Quadratic([[[1.0]], [[0.2]]], [[1.0], [-5.0]], sigma=0.7, x0=[2])
+    alike = Quadratic([[[0.6]]], [[0.0]], sigma=0.7, x0=[2], copies=2)
+    first, second = (simulate(each, "minibatch-sgd", K=3, R=4, eta=0.5).value for each in (apart, alike))
+    assert first == pytest.approx(second)

@@ -160,7 +160,7 @@ def test_claims_about_methods_that_draw_or_count_rounds(own, name, R, bound, ver
 
 
 def test_what_is_left_out_is_listed_with_its_reason(own):
-    assert not_searched(claim()) == []
+    assert not_searched(claim(algorithm="local-sgd")) == []
     assert "Huber clients, since Q would be infinite or undefined there." in not_searched(
         claim(assume=["convex"], bound="Q^2 B^2")
     )
@@ -204,8 +204,8 @@ def test_a_new_family_is_one_file(tmp_path, monkeypatch):
     )
     monkeypatch.setattr(families, "__path__", [*families.__path__, str(tmp_path)])
     try:
-        assert "5 distinct quadratics, d = 1" in [each.description for each in searched(claim())]
-        alike = claim(assume=["convex", "homogeneous"])
+        assert "5 distinct quadratics, d = 1" in [each.description for each in searched(claim(algorithm="local-sgd"))]
+        alike = claim(algorithm="local-sgd", assume=["convex", "homogeneous"])
         assert "5 distinct quadratics, d = 1" not in [each.description for each in searched(alike)]
     finally:
         sys.modules.pop(f"{families.__name__}.crowd", None)

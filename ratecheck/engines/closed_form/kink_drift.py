@@ -11,13 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from ratecheck.engines.closed_form.request import Request
 from ratecheck.engines.closed_form.series import Ratio, geometric, times
 from ratecheck.numerics import Array
 
-_DENSITY_AT_0 = 1 / np.sqrt(2 * np.pi)
 _ROUNDING = 1e-13
 _WIDEST = 30
 _GROWTH = 3.0
@@ -131,49 +129,22 @@ class _LocalPhase:
 
 
 def _local_phase(kink: Kink, request: Request, pace: Pace, t: Array, x: Array, shared_variance: Array) -> _LocalPhase:
-    """An iterate N(y, spread^2) is above the kink with the chance Phi(y/spread), which mixes the two curvatures.
+    """The round starts after t steps."""
+    from ratecheck.engines.closed_form import kink_steps  # Numba takes half a second to import.
 
-    The round starts after t steps.
-    """
-    eta = request.eta
-    power = _power(request)
-    counts_steps = request.output != "last" and not pace.by_rounds
-    pulls = np.stack([kink.pull, -kink.pull]) if kink.pull.any() else kink.pull[None]
-    smooth = bool(kink.variance.any() or kink.blur.any())
-    jump = kink.steep - kink.flat
-    y = x + 0 * pulls
-    variance = gap = reach = 0 * eta
-    on_the_way = _Mean(pace.step_gap + 0 * eta)
-    for steps in _stretches(request.K[:, None], kink.stretches):
-        if pace.step:
-            eta = request.eta * pace.step(t + np.floor(steps / 2))
-        t = t + steps
-        side = y - 1e-200 * pulls  # At the kink itself, a machine counts as on the side to which it is about to move.
-        if smooth:
-            spread = np.sqrt(shared_variance * (1 - gap) ** 2 + variance + kink.blur)
-            z = np.nan_to_num(side / spread)
-            above = scipy.special.ndtr(z)
-            positive_part = y * above + _DENSITY_AT_0 * (spread * np.exp(-z * z / 2) - np.sqrt(kink.blur))
-            reach = np.maximum(reach, spread.max(axis=0) if spread.ndim > 2 else spread)
-        else:
-            above = side > 0
-            positive_part = np.maximum(y, 0)
-        rate = eta * (kink.flat + jump * above)
-        decay = (Ratio.of_gap(rate) ** steps).gap()
-        before = y
-        y = y - eta * (kink.flat * y + jump * positive_part + pulls) * decay / rate
-        gap = times(gap, decay)
-        if smooth:
-            variance = _carried(variance, eta**2 * kink.variance, steps, rate, decay)
-        if counts_steps:
-            on_the_way.add(before.mean(axis=0) ** power, y.mean(axis=0) ** power, steps)
-    return _LocalPhase(
-        y=y.mean(axis=0),
-        gap=gap.mean(axis=0),
-        variance=variance.mean(axis=0) if smooth else variance,
-        mean_on_the_way=on_the_way.value() if counts_steps else x**power,
-        reach=np.maximum(reach, np.abs(y).max(axis=0)),
+    def table(array: Any) -> Array:
+        return np.array(np.broadcast_to(array, request.eta.shape), dtype=float, order="C")
+
+    lengths = np.array(list(_stretches(request.K[:, None], kink.stretches)))
+    starts = t + np.cumsum(lengths, axis=0) - lengths
+    factors = [table(pace.step(middle)) for middle in starts + np.floor(lengths / 2)] if pace.step else [table(1.0)]
+    numbers = (request.eta, pace.step_gap, kink.pull, kink.variance, kink.blur, x, shared_variance)
+    power = _power(request) * (request.output != "last" and not pace.by_rounds)
+    ends = kink_steps.local_phases(
+        kink.flat, kink.steep, power, lengths[..., 0].copy(), np.array(factors), kink_steps.Starts(*map(table, numbers))
     )
+    phase = _LocalPhase(*ends)
+    return phase if power else replace(phase, mean_on_the_way=x ** _power(request))
 
 
 def _power(request: Request) -> int:

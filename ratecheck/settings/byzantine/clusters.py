@@ -36,7 +36,7 @@ def _taken(keys: Array, sizes: Array, first: Array, last: Array) -> Array:
     overlap = np.minimum(ends, last[:, None, None]) - np.maximum(ends - ordered, first[:, None, None])
     taken = np.empty_like(overlap)
     taken[points, np.arange(keys.shape[1])[:, None], order] = np.maximum(overlap, 0)
-    return taken
+    return np.asarray(taken)
 
 
 def _trimmed(places: Array, sizes: Array, cut: Array) -> Array:

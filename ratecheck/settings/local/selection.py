@@ -1,19 +1,23 @@
 """Which families are searched for a claim, and what that leaves out. No family is named here."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from importlib import import_module
 from itertools import combinations
 from pkgutil import iter_modules
 
 from ratecheck.algorithms import algorithm_named
 from ratecheck.algorithms.base import is_decentralised
+from ratecheck.engines.run import MEASURES
 from ratecheck.settings.base import Family, Gap, Question
 from ratecheck.settings.local import families as folder
 from ratecheck.settings.local.assumptions import Freedom, allowed
-from ratecheck.settings.local.family import LocalFamily
+from ratecheck.settings.local.family import LocalFamily, allows, behaviour, is_ordinary
 from ratecheck.settings.local.invariance import dependence
 from ratecheck.settings.local.requested import is_pl, needed, ruled_out
 from ratecheck.settings.local.run_constants import left_out_for_G, why_no_G
+
+_OF_THE_MEAN = {"H", "mu", "B", "Delta", "sigma", "M", "K", "R", "eta", "epsilon"}
 
 
 def _within_the_claim(question: Question) -> list[LocalFamily]:
@@ -34,8 +38,24 @@ def _why_left_out(family: LocalFamily) -> str | None:
     return why_no_G(family.question) or family.obstacle()
 
 
+def _sees_only_the_mean(question: Question) -> bool:
+    """Whether clients that differ give the run of identical ones that hold their mean F, which is in the same class.
+
+    That is so where all machines take one plain step from the shared point, and the claim has no constant that tells
+    the two apart.
+    """
+    in_step = behaviour(question).takes_one_step and not algorithm_named(question.algorithm).in_turn
+    about_F = needed(question) <= _OF_THE_MEAN and "finite-sum" not in question.assume
+    whole_rounds = not question.draws_machines and is_ordinary(question) and question.measure in MEASURES
+    return in_step and about_F and whole_rounds and allows(question, Freedom.HETEROGENEITY)
+
+
+def _as_searched(question: Question) -> Question:
+    return replace(question, assume=question.assume | {"homogeneous"}) if _sees_only_the_mean(question) else question
+
+
 def families(question: Question) -> list[Family]:
-    return [family for family in _within_the_claim(question) if not _why_left_out(family)]
+    return [family for family in _within_the_claim(_as_searched(question)) if not _why_left_out(family)]
 
 
 def _possible(question: Question) -> list[Freedom]:
@@ -115,6 +135,9 @@ def _other_runs(question: Question, searched: Collection[Family]) -> Iterator[Ga
 
 
 def not_searched(question: Question, searched: Collection[Family]) -> list[Gap]:
+    if _sees_only_the_mean(question):
+        same = Gap("Clients that differ, since the method runs on them as on identical ones that hold their mean.")
+        return [same, *not_searched(_as_searched(question), searched)]
     gaps = [*_holes(question, searched), *_beyond_one_wave(question), *_other_curvatures(question)]
     gaps += [*_other_runs(question, searched), *left_out_for_G(question)]
     for family in _within_the_claim(question):
