@@ -89,9 +89,12 @@ def _worst_points(landscapes: list[Landscape], hunts: list[Hunt], random: np.ran
 def _cleared(claim: Claim, hunts: list[Hunt], worst: float) -> str:
     logs, ratio = claim.constants == "logs", "error/bound" if claim.side == "upper" else "bound/error"
     sentences = [f"No ray was found along which {ratio} grows {'as a power' if logs else 'without limit'}."]
-    weak = [hunt.furthest for hunt in hunts if hunt.landscape.family.approximate or not hunt.landscape.family.far]
-    if weak := list(filter(None, weak)):
-        sentences.append(f"Some rays are estimated or end near t = 1e{min(weak) / LN10:.0f}, which is weaker evidence.")
+    followed = [hunt for hunt in hunts if hunt.furthest]
+    short = [hunt.furthest for hunt in followed if not hunt.landscape.family.far]
+    weaknesses = ["are estimated"] * any(hunt.landscape.family.approximate for hunt in followed)
+    weaknesses += [f"end near t = 1e{min(short) / LN10:.0f}"] if short else []
+    if weaknesses:
+        sentences.append(f"Some rays {' or '.join(weaknesses)}, which is weaker evidence.")
     return " ".join([*sentences, constant_sentence(claim, worst, " over the fixed range" if logs else "")])
 
 
@@ -124,7 +127,7 @@ def _refuted(hunt: Hunt, random: np.random.Generator) -> Decision:
         if other.witness and other.ray:
             ray = rays.Ray(landscape, other.ray.direction)
             growth = ray.growth(hunt.bound)
-            if witness := Following(ray, growth).witness():
+            if (witness := Following(ray, growth).witness()) and witness.ray:
                 hunt = replace(hunt, ray=ray, growth=growth, witness=witness)
         else:
             only_the_exponent = not _doubt(other)

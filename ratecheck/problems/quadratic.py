@@ -101,7 +101,7 @@ class Quadratic(Clients):
         least = float(self._eigenvalues.min())
         if abs(least) > 1e-5 * self.H:
             return least
-        near = self.hessians[self._eigenvalues[:, 0] < 1e-5 * self.H]
+        near = self.hessians[self._eigenvalues[:, 0] <= 1e-5 * self.H]
         if geometry.scaled_spectrum(near)[0].min() == 0:
             return 0.0
         if near.size > SMALL:

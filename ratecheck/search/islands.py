@@ -25,6 +25,8 @@ MOST_ISLAND_TERMS = 10
 _INFEASIBLE = -1e9
 _TOLL_ON_STRAIN = 30
 """Steeper than any power with which a hidden factor depends on a held number, so that no island goes for that."""
+_TOLL_ON_DECAY = 0.1
+"""Less than the 1/8 by which an exponent may be wrong, so that an error like 1/t is worth that gain."""
 _VANISHING_SHARE = 0.85
 """The part of a vanishing coordinate's range below this share of its lower end means exactly 0."""
 
@@ -89,6 +91,22 @@ def ratio_where_exceeded(bound: sympy.Expr, guide: sympy.Expr, wanted: float) ->
     def objective(sample: Sample) -> Array:
         above = capped(np.nan_to_num(sample.log_of(guide) - sample.log_of(bound), nan=-CEILING))
         return np.asarray(capped(sample.promise(bound)) + 2 * np.minimum(above - wanted, 0))
+
+    return objective
+
+
+@lru_cache(maxsize=64)
+def decay_claimed_in_vain(exponential: sympy.Expr) -> Objective:
+    """log x for a factor exp(-x) of the bound, less a toll on the error's own fall.
+
+    The ratio cannot lead there. In exp(-x/333) a wrong fourth root shows only past t = 333^4, and on the way the ratio
+    is flat. But x gains a power of t all along, wherever the error stays a power.
+    """
+
+    @quietly
+    def objective(sample: Sample) -> Array:
+        score = np.log(-sample.log_of(exponential)) + _TOLL_ON_DECAY * np.minimum(sample.log_error, 0)
+        return capped(np.nan_to_num(score, nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
 
     return objective
 

@@ -109,6 +109,7 @@ def _growths(landscape: Landscape, points: Array, bound: sympy.Expr, effort: tun
     far = landscape.family.far
     excess = np.full((len(points), 4), -np.inf)
     sizes = np.ones((len(points), 4))
+    linear = np.zeros(len(points), dtype=bool)
     pending = np.arange(len(points))
     for retreat in _FAR_RETREATS if far else _SHORT_RETREATS:
         multiples = (_FAR_MULTIPLES if far else _SHORT_MULTIPLES) * retreat
@@ -118,13 +119,19 @@ def _growths(landscape: Landscape, points: Array, bound: sympy.Expr, effort: tun
         survives = (lifted[:, -2:] > thresholds.FAR_LEVEL).all(axis=1, keepdims=True)
         excess[pending] = np.where(survives, sample.unlifted_excess(bound).reshape(lifted.shape), lifted)
         sizes[pending] = np.maximum(landscape.size(points[pending]), 1e-9)[:, None] * multiples
+        granted = _of_a_linear_rate(sample, sizes[pending])
+        linear[pending] = granted.any(axis=1)
         if not far:
-            excess[pending] -= _of_a_linear_rate(sample, sizes[pending])
+            excess[pending] -= granted
         lost_at_the_end = (excess[:, -1] == -np.inf) & (excess[:, -2] > -np.inf)
         pending = np.flatnonzero(lost_at_the_end)
         if not pending.size:
             break
     found = [_growth(*ray, far) for ray in zip(excess, sizes, strict=True)]
+    for index in np.flatnonzero(linear).tolist():
+        if found[index].kind == "faint":
+            # The hidden log(1/epsilon) is itself a faint power there.
+            found[index] = replace(found[index], kind="logarithmic")
     return list(map(_beyond_estimates, found)) if landscape.family.approximate else found
 
 

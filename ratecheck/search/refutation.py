@@ -40,6 +40,7 @@ from ratecheck.search.islands import (
     Island,
     Objective,
     Search,
+    decay_claimed_in_vain,
     ratio,
     ratio_where_exceeded,
     ratio_where_leading,
@@ -47,7 +48,7 @@ from ratecheck.search.islands import (
 from ratecheck.search.landscape import Landscape, Sample
 from ratecheck.search.rays import Growth, Ray
 from ratecheck.symbolic.formula import Formula
-from ratecheck.symbolic.terms import terms_of, without_constants
+from ratecheck.symbolic.terms import is_exponential, terms_of, without_constants
 
 __all__ = ["LEAD", "Hunt", "follow", "hunt", "hunt_all", "up_to_constants"]
 
@@ -236,6 +237,8 @@ def _islands(landscape: Landscape, bound: sympy.Expr, random: np.random.Generato
     else:
         islands.append(Island(size, ratio_where_leading(bound, next(heirs), LEAD * size)))
     if landscape.family.far and not landscape.family.approximate:
+        decays = [factor for term in live for factor in sympy.Mul.make_args(term) if is_exponential(factor)]
+        islands += [Island(size, decay_claimed_in_vain(factor), bare=True) for factor in decays[:1]]
         # A bound of few terms has few islands, so each term can have two.
         for _ in range(2 if len(leading) < 3 else 1):
             islands += [Island(size, _roaming(objective)) for objective in leading]

@@ -163,3 +163,20 @@ def test_one_step_on_different_clients_is_one_on_their_mean():
     alike = Quadratic([[[0.6]]], [[0.0]], sigma=0.7, x0=[2], copies=2)
     first, second = (simulate(each, "minibatch-sgd", K=3, R=4, eta=0.5).value for each in (apart, alike))
     assert first == pytest.approx(second)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("reference", "right", "wrong"),
+    [
+        ("koloskova/strongly-convex-weighted", r"\frac{\mu T}{333L\tau}", r"\frac{\mu^{3/4} T}{333L^{3/4}\tau}"),
+        ("minibatch/strongly-convex", r"e^{-\mu R/H}", r"e^{-R/\kappa^{3/4}}"),
+    ],
+)
+def test_a_wrong_root_in_an_exponent_is_not_taken_for_its_constant(reference, right, wrong):
+    result = check(changed(reference, right, wrong), details=False)
+    assert verify(result.witness).refutes and "Only the constant" not in result.reason
+
+
+def test_mu_just_where_floats_are_no_longer_trusted():
+    assert Quadratic([[[1.0, 0.0], [0.0, 1e-5]]], [[0.0, 0.0]]).mu == 1e-5
