@@ -35,8 +35,10 @@ def offered(question: Question) -> Iterator[LocalFamily]:
         yield exactly(question, recipe)
 
     for recipe in menu.unlike_lines(question):
-        yield (family := exactly(question, recipe))
-        if family.obstacle():
+        if not (family := exactly(question, recipe)).obstacle():
+            yield family
+        else:
+            yield exactly(question, replace(recipe, kind=f"{recipe.kind} at large K and R"))
             # Noise would multiply the cost of an outlier's many machines.
             yield ByRealSteps(question, replace(recipe, noise=Noise.NONE) if recipe.outlier else recipe)
 
