@@ -30,6 +30,8 @@ _TOLL_ON_DECAY = 0.1
 _VANISHING_SHARE = 0.85
 """The part of a vanishing coordinate's range below this share of its lower end means exactly 0."""
 
+_LEAST_LOG_ERROR = -150.0
+"""Below it, steeply rising weights may overflow at the best step, and a worse step would pass for the best."""
 _SHORTEST_STINT = 6
 _LEVEL = {True: 1e-3, False: 0.02}
 """A smaller gain ends the search for a constant: a thorough one, which has to see 1%, and one that only reports it."""
@@ -216,6 +218,9 @@ def worst_nearby(landscape: Landscape, bound: sympy.Expr, random: np.random.Gene
         plain = [Island(island.size, ratio(bound)) for island in islands]
         polish = Search(landscape, plain, 12, random, effort, around=points, reach=0.08)
         points = polish.run_until_level(round(generations * landscape.effort * 0.7), _LEVEL[True] / 10)
+    elif claim.chosen and claim.question.course.formulas:
+        resolved = landscape.sample(points, tuning.CAREFUL).log_error > _LEAST_LOG_ERROR
+        points = points[resolved] if resolved.any() else np.zeros_like(points)
     return best_of(landscape, points, bound)
 
 

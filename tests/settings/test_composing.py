@@ -178,5 +178,11 @@ def test_a_wrong_root_in_an_exponent_is_not_taken_for_its_constant(reference, ri
     assert verify(result.witness).refutes and "Only the constant" not in result.reason
 
 
+@pytest.mark.slow
+def test_weights_that_overflow_at_the_best_step_raise_no_doubt():
+    result = check("patel/third-order", seed=23, details=False)
+    assert result.verdict == "consistent" and result.constant < 1e3
+
+
 def test_mu_just_where_floats_are_no_longer_trusted():
     assert Quadratic([[[1.0, 0.0], [0.0, 1e-5]]], [[0.0, 0.0]]).mu == 1e-5

@@ -25,6 +25,9 @@ _TOLL_ON_DENOMINATORS = {1: 0.0, 2: 0.12, 3: 0.3, 4: 0.3}
 _TOLL_AMONG_THIRDS = {1: 0.0, 2: 0.05, 3: 0.0}
 """A term in cube roots has come from balancing two others, and its right exponents are thirds too."""
 _TOLL_ON_A_STALL = 2.5
+_SCALES = {"H", "mu", "mu_F", "eta", "epsilon", "B", "D", "Delta"}
+_TOLL_ON_A_SOURCE = 1.5
+"""For bringing another symbol with a unit into a part. It may be 0, as tau is, and a bound over it then says nothing."""
 _SNAP = 1.025
 """A number of two digits gives way to a plain one within this factor: the search seldom reaches a supremum."""
 _LARGEST_SLIP = 1000
@@ -114,6 +117,8 @@ def _exponents(claim: Claim, part: _Part, numbers: list[dict[str, Fraction]]) ->
         if part.in_exponential and part.depth and rounds in dial:
             continue  # The base of an exponential is the work of one round.
         toll = 1 + 0.2 * part.depth + 0.25 * new + 0.6 * (len(dial) > 2) + 0.5 * (strange > 1)
+        if len(dial) > 1 and names_in(*dial) - names_in(part.expr) - _SCALES:
+            toll += _TOLL_ON_A_SOURCE
         starts = tuple((present.get(base, Fraction(0)), power) for base, power in dial.items())
         base = sympy.Mul(*(each ** sympy.Rational(power) for each, power in dial.items()))
         for sign in (1, -1):
@@ -127,7 +132,9 @@ def _exponents(claim: Claim, part: _Part, numbers: list[dict[str, Fraction]]) ->
 
 
 def _stalls(power: float, moves: Array, part: _Part) -> Array:
-    """Whether the part would no longer fall with the rounds, which is seldom what was meant."""
+    """Whether the part would no longer fall with the rounds, or not at a linear rate. That is seldom what was meant."""
+    if power > 0 and part.in_exponential:
+        return power + moves < min(power, 1)
     if power:
         return (power + moves) * power <= 0
     return (moves > 0) & (not part.in_exponential)

@@ -93,6 +93,7 @@ class _Mender:
         lent = {name for other in others for name in other.mentioned()} | {"sigma", "zeta_g"}
         self.all_names = self.names + _sources(claim, self.observed[0], lent - set(self.names))
         self.typical = region.typical_values(claim, self.all_names, self.random)
+        self._start = region.log_of_the_start(claim, self.typical)
 
     def run(self, most: int) -> None:
         self._one_change(most)
@@ -186,7 +187,7 @@ class _Mender:
         return ordered
 
     def _implies(self, first: Array, second: Array) -> bool:
-        return region.is_nowhere_above(self.claim, first, second)
+        return region.is_nowhere_above(self.claim, np.minimum(first, self._start), np.minimum(second, self._start))
 
     def _is_stronger(self, first: Array, second: Array) -> bool:
         return self._implies(first, second) and not self._implies(second, first)

@@ -1,5 +1,6 @@
 """Values of a claim's symbols that its conditions allow. On them one candidate is told to be stronger than another."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from ratecheck.claims.conditions import shortfall
 from ratecheck.claims.model import Claim
 from ratecheck.numerics import Array, quietly
 from ratecheck.symbolic.evaluate import log_value
-from ratecheck.symbolic.notation import names_in
+from ratecheck.symbolic.notation import names_in, powers_for
 
 TOLL_ON_LOOSENESS = 4
 """What a bound costs that is weaker everywhere by one whole power of a symbol. A small slip costs about 1."""
@@ -51,6 +52,16 @@ def typical_values(claim: Claim, names: Sequence[str], random: np.random.Generat
 def slack_of(claim: Claim) -> float:
     """Two logarithms of bounds that differ by less than this say the same."""
     return 1e-9 if claim.constants == "explicit" else 2.0
+
+
+def log_of_the_start(claim: Claim, logs: Mapping[str, Array]) -> Array | float:
+    """Of the initial error, such as H B^2 for the gap. Where a bound that hides factors exceeds it, it says nothing."""
+    distance = next((name for name in ("B", "D", "Delta") if name in logs), None)
+    if claim.constants == "explicit" or claim.counts_rounds or claim.side == "lower" or not distance or "H" not in logs:
+        return math.inf
+    units = claim.units().of_symbol
+    powers = powers_for(claim.unit_of_bound(), [units["H"], units[distance]])
+    return float(powers[0]) * logs["H"] + float(powers[1]) * logs[distance] if powers else math.inf
 
 
 @quietly
