@@ -147,11 +147,14 @@ def test_a_long_run_in_floats_holds_the_exact_error():
         ({"algorithm": "sequential-sgd"}, True),
         ({"bound": r"B^2 + \zeta_g^2/H^2"}, True),
         ({"bound": "B^2 M/S"}, True),
+        ({"constants": "explicit"}, True),
         ({"assume": ["convex", "finite-sum"]}, True),
     ],
 )
 def test_clients_are_identical_only_for_a_method_that_cannot_tell(changes, differ):
-    statement = claim(**{"algorithm": "minibatch-sgd", "assume": ["convex"], "step": "any", "bound": "B^2"} | changes)
+    statement = claim(
+        **{"algorithm": "minibatch-sgd", "assume": ["convex"], "bound": "B^2", "constants": "order"} | changes
+    )
     families = statement.setting.families(statement.question)
     gaps = statement.setting.not_searched(statement.question, families)
     assert any(Freedom.HETEROGENEITY in family.exercises for family in families) == differ

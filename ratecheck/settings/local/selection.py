@@ -42,12 +42,12 @@ def _sees_only_the_mean(question: Question) -> bool:
     """Whether clients that differ give the run of identical ones that hold their mean F, which is in the same class.
 
     That is so where all machines take one plain step from the shared point, and the claim has no constant that tells
-    the two apart.
+    the two apart. An explicit claim keeps both, since a sharp constant is found more surely in more families.
     """
     in_step = behaviour(question).takes_one_step and not algorithm_named(question.algorithm).in_turn
     about_F = needed(question) <= _OF_THE_MEAN and "finite-sum" not in question.assume
     whole_rounds = not question.draws_machines and is_ordinary(question) and question.measure in MEASURES
-    return in_step and about_F and whole_rounds and allows(question, Freedom.HETEROGENEITY)
+    return in_step and about_F and whole_rounds and not question.explicit and allows(question, Freedom.HETEROGENEITY)
 
 
 def _as_searched(question: Question) -> Question:
