@@ -27,7 +27,7 @@ _TOLL_AMONG_THIRDS = {1: 0.0, 2: 0.05, 3: 0.0}
 _TOLL_ON_A_STALL = 2.5
 _SCALES = {"H", "mu", "mu_F", "eta", "epsilon", "B", "D", "Delta"}
 _TOLL_ON_A_SOURCE = 1.5
-"""For bringing another symbol with a unit into a part. It may be 0, as tau is, and a bound over it then says nothing."""
+"""For bringing in another symbol with a unit. It may be 0, as tau is, and a bound over it then says nothing."""
 _SNAP = 1.025
 """A number of two digits gives way to a plain one within this factor: the search seldom reaches a supremum."""
 _LARGEST_SLIP = 1000
